@@ -1,0 +1,57 @@
+"""What the benchmarks share: outside data, peers' environments, and printing."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+SHARED = ROOT.parent / "shared"
+SCRATCH = ROOT / "runs/benchmarks"
+SLIDESEEK = Path(sys.executable).with_name("slideseek")
+
+
+def require_shared() -> None:
+    if not (SHARED / "data").is_dir():
+        print("Skipped: the outside data in ../shared is absent.")
+        sys.exit(0)
+
+
+def needle_slides(count: int, seed: int, split: str = "test") -> Path:
+    """Return the cohort table of needle slides, building them on first use."""
+    folder = SCRATCH / f"needles-{split}-{count}-{seed}"
+    if not (folder / "done").exists():
+        options = ["--slides", str(count), "--seed", str(seed), "--split", split]
+        subprocess.run(
+            [sys.executable, SHARED / "tools/make_needle_slides.py", folder, *options], check=True, stdout=sys.stderr
+        )
+        (folder / "done").touch()
+    return folder / "cohort.csv"
+
+
+def peer_python(name: str, *packages: str) -> Path:
+    """Each peer gets an environment of its own, since their newest versions do not resolve together."""
+    folder = SCRATCH / f"peer-{name}"
+    if not (folder / "done").exists():
+        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+        subprocess.run([folder / "bin/pip", "install", "--quiet", *packages], check=True)
+        (folder / "done").touch()
+    return folder / "bin/python"
+
+
+def run_json(*command: object) -> dict[str, float]:
+    """Run a fresh process whose last line of output is JSON."""
+    output = subprocess.run(list(map(str, command)), check=True, stdout=subprocess.PIPE, text=True).stdout
+    return json.loads(output.splitlines()[-1])
+
+
+def print_row(*cells: object) -> None:
+    print(
+        "| " + " | ".join(f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in cells) + " |", flush=True
+    )
+
+
+def print_header(*names: str) -> None:
+    print()
+    print_row(*names)
+    print_row(*["---"] * len(names))

@@ -1,0 +1,1 @@
+"""The command line: each command parses, calls one flow or task, and prints. Heavy imports wait until then."""

@@ -1,0 +1,29 @@
+"""The `slideseek` command."""
+
+import sys
+
+import typer
+
+from slideseek.cli import demo, screen, slides
+from slideseek.configs.errors import InputError, SlideSeekError
+
+app = typer.Typer(
+    help="Train, evaluate and run pathology copilots on whole-slide images. For research use only.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (demo.demo, screen.screen, slides.inspect, slides.convert):
+    app.command()(command)
+
+
+def main() -> None:
+    """Exit with 0 when done, 1 when some item failed or is pending, and 2 for bad usage or input."""
+    try:
+        app()
+    except (SlideSeekError, OSError) as error:
+        from slideseek.tasks.progress import tell
+
+        tell(f"Error: {error}")
+        sys.exit(2 if isinstance(error, InputError) else 1)

@@ -1,0 +1,38 @@
+"""Running a flow, and printing what it gives."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from slideseek.tasks.progress import plain
+
+
+def say(text: str) -> None:
+    Console(highlight=False).print(plain(text), soft_wrap=True)
+
+
+def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    for column in columns:
+        table.add_column(plain(column), overflow="fold")
+    for row in rows:
+        table.add_row(*(plain("" if cell is None else cell) for cell in row))
+    console = Console()
+    (console if console.is_terminal else Console(width=160)).print(table)
+
+
+def run_flow(name: str, *arguments: Any, with_ray: bool = True, **options: Any) -> tuple[Any, str | None]:
+    """Return the flow's outcome, and why it counts as failed if it does."""
+    from slideseek import flows
+    from slideseek.flows.services import services
+
+    with services(with_ray=with_ray):
+        from slideseek.flows.launch import FailedItemsError
+
+        try:
+            return getattr(flows, name)(*arguments, **{k: v for k, v in options.items() if v is not None}), None
+        except FailedItemsError as error:
+            return error.outcome, str(error)

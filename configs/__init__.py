@@ -1,0 +1,1 @@
+"""Settings, profiles and the errors that every layer shares."""

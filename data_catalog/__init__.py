@@ -1,0 +1,1 @@
+"""Data sets and benchmarks, the diagnosis vocabulary, and the paper's tables."""

@@ -1,0 +1,21 @@
+"""The Prefect flows. Each takes the same settings as its command, and starts any service that it is not given."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from slideseek.flows.environment import prepare_environment
+
+if TYPE_CHECKING:
+    from slideseek.flows.screening import screen
+
+__all__ = ["screen"]
+_MODULES = {"screen": "screening"}
+
+prepare_environment()
+
+
+def __getattr__(name: str) -> Any:
+    """Flows load on first use, so that a Ray worker can import this package without Prefect."""
+    if name not in _MODULES:
+        raise AttributeError(name)
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

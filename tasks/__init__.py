@@ -1,0 +1,1 @@
+"""The work, as plain typed functions that import neither Prefect nor MLflow."""

@@ -1,0 +1,1 @@
+"""The agents that review a slide, and the loop that holds them to the rules."""

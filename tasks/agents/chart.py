@@ -1,0 +1,122 @@
+"""The part of a survey that agents work from. It is small enough to send to every worker."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from slideseek.configs.screening import ScreenSettings
+from slideseek.tasks.agents.records import FieldRecord, RegionRecord, SlideFacts
+from slideseek.tasks.slides import Box, Region, Slide, SlideError, TileCache, open_slide, survey
+from slideseek.tasks.slides.drawing import encode_jpeg, thumbnail, with_coordinates
+from slideseek.tasks.slides.scale import Scale
+from slideseek.tasks.slides.tissue_map import TissueMap
+
+SURVEY_MAGNIFICATION = 0.625  # a field coarser than this shows too little to count as a look
+_SURVEYED_SHARE = 0.9
+
+
+@dataclass(frozen=True)
+class Source:
+    """How a worker opens the slide."""
+
+    path: Path
+    mpp: float | None = None
+    mask: Path | None = None
+
+    def open(self, settings: ScreenSettings) -> Slide:
+        folder, max_gb = settings.cache.folder, settings.cache.max_gb
+        cache = TileCache(folder, max_gb) if folder else TileCache(max_gb=max_gb)
+        return open_slide(self.path, self.mpp, cache=cache if max_gb else False, icc=settings.icc)
+
+
+@dataclass(frozen=True)
+class Chart:
+    """`regions` and `grid` hold only the tissue under review: inside `scope`, and not `dropped`."""
+
+    facts: SlideFacts
+    fingerprint: str
+    scale: Scale
+    regions: list[Region]
+    grid: TissueMap
+    thumbnail: bytes
+    marked_thumbnail: bytes
+    unsuitable: str | None
+    field_px: int
+    scope: Box | None = None
+    dropped: tuple[str, ...] = ()
+
+    def narrowed(self, region: tuple[int, int, int, int] | None, dropped: tuple[str, ...] = ()) -> "Chart":
+        facts = self.facts
+        scope = Box(*region).clip(facts.bounds) if region else None
+        if scope and not scope.area:
+            raise SlideError(f"the region {region} lies outside the slide, which is {facts.width} x {facts.height} px")
+        tissue = self.grid.tissue - self.grid.outside([scope]) if scope else self.grid.tissue.copy()
+        for island in self.regions:
+            if island.label in dropped:
+                tissue[self.grid.touching(island.box)] = 0
+        grid = replace(self.grid, tissue=tissue)
+        clipped = [replace(island, box=island.box.clip(scope or facts.bounds)) for island in self.regions]
+        regions = [island for island in clipped if island.box.area and grid.has_tissue(island.box)]
+        return replace(self, regions=regions, grid=grid, scope=scope, dropped=dropped)
+
+    @property
+    def is_partial(self) -> bool:
+        return bool(self.scope or self.dropped)
+
+    @property
+    def area(self) -> Box:
+        return self.scope or self.facts.bounds
+
+    def field_side(self, magnification: float) -> int:
+        return round(self.field_px * self.scale.downsample_for(magnification))
+
+    def field_box(self, x: float, y: float, magnification: float) -> Box:
+        """Centre a field on a point, then slide it inside the scan. It is narrowed only where the scan is."""
+        side, area = self.field_side(magnification), self.area
+        width, height = min(side, area.w), min(side, area.h)
+        left = int(np.clip(x - width / 2, area.x, area.right - width))
+        return Box(left, int(np.clip(y - height / 2, area.y, area.bottom - height)), width, height)
+
+    def region_at(self, box: Box) -> str:
+        return max(self.regions, key=lambda region: region.box.clip(box).area).label
+
+    def surveyed(self, fields: list[FieldRecord]) -> list[RegionRecord]:
+        """Return how much of each island these fields have shown."""
+        coarsest = self.scale.downsample_for(SURVEY_MAGNIFICATION) * 1.001
+        unseen = self.grid.outside(field.box for field in fields if field.seen and field.downsample <= coarsest)
+        records = []
+        for region in self.regions:
+            window = self.grid.touching(region.box)
+            share = 1 - float(unseen[window].sum() / max(self.grid.tissue[window].sum(), 1e-9))
+            records.append(
+                RegionRecord(
+                    label=region.label,
+                    box=region.box,
+                    area_mm2=region.area_mm2,
+                    share_seen=round(share, 4),
+                    surveyed=share >= _SURVEYED_SHARE,
+                )
+            )
+        return records
+
+
+def chart_slide(source: Source, settings: ScreenSettings) -> Chart:
+    with source.open(settings) as slide:
+        found = survey(slide, source.mask)
+        facts = SlideFacts(
+            width=slide.width,
+            height=slide.height,
+            bounds=slide.bounds,
+            overview=found.overview.box,
+            format=slide.format,
+            scale_source=slide.scale.source,
+            colour=slide.colour,
+            quality_flags=found.quality.flags,
+            unread=found.overview.unread,
+        )
+        picture = thumbnail(slide, found, 1024)
+    pictures = encode_jpeg(picture), encode_jpeg(with_coordinates(picture, found))
+    return Chart(
+        facts, slide.fingerprint, slide.scale, found.regions, found.grid, *pictures, found.unsuitable, settings.field_px
+    )
