@@ -17,11 +17,11 @@ def require_shared() -> None:
         sys.exit(0)
 
 
-def needle_slides(count: int, seed: int, split: str = "test") -> Path:
+def needle_slides(count: int, seed: int, split: str = "test", fields: int = 1000) -> Path:
     """Return the cohort table of needle slides, building them on first use."""
-    folder = SCRATCH / f"needles-{split}-{count}-{seed}"
+    folder = SCRATCH / f"needles-{split}-{count}-{seed}-{fields}"
     if not (folder / "done").exists():
-        options = ["--slides", str(count), "--seed", str(seed), "--split", split]
+        options = ["--slides", str(count), "--seed", str(seed), "--split", split, "--fields", str(fields)]
         subprocess.run(
             [sys.executable, SHARED / "tools/make_needle_slides.py", folder, *options], check=True, stdout=sys.stderr
         )

@@ -110,7 +110,8 @@ def main() -> None:
     if "survey" in wanted:
         survey_table(large | small)
     if "convert" in wanted:
-        convert_table(large)
+        needle = next(measuring.needle_slides(1, 0, fields=100).parent.glob("slides/*"))
+        convert_table(dict(list(large.items())[:1]) | {"Needle, JPEG, 1.2 gigapixels": needle})
 
 
 if __name__ == "__main__":

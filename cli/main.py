@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from slideseek.cli import demo, screen, slides
+from slideseek.cli import demo, model_commands, screen, slides
 from slideseek.configs.errors import InputError, SlideSeekError
 
 app = typer.Typer(
@@ -14,7 +14,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (demo.demo, screen.screen, slides.inspect, slides.convert):
+for command in (demo.demo, screen.screen, slides.inspect, slides.convert, model_commands.train, model_commands.ask, model_commands.serve):
     app.command()(command)
 
 

@@ -3,12 +3,13 @@
 import ipaddress
 import os
 import re
+from pathlib import Path
 from typing import Any, Literal
 from urllib.parse import urlsplit
 
 from pydantic import Field, field_validator
 
-from slideseek.configs.base import Settings
+from slideseek.configs.base import Settings, read_yaml
 from slideseek.configs.errors import InputError
 
 
@@ -113,6 +114,13 @@ class ModelUse(Settings):
     allow_remote: bool = False
     """Consent to send images and text to an endpoint off this machine."""
     limits: CallLimits = Field(default_factory=CallLimits)
+
+    @staticmethod
+    def from_any_config(config: Path | None, allow_remote: bool) -> "ModelUse":
+        """Take these settings from the config file of any command."""
+        values = {name.lower().replace("-", "_"): value for name, value in (read_yaml(config) if config else {}).items()}
+        wanted = {name: value for name, value in values.items() if name in ModelUse.model_fields}
+        return ModelUse.checked(wanted | ({"allow_remote": True} if allow_remote else {}))
 
     def resolve(self, model: str) -> ModelSettings:
         if model in self.models:

@@ -14,7 +14,7 @@ MPP = 0.5
 TILE = 448
 NORMAL, GLANDULAR, SOLID = "Synthetic normal tissue", "Synthetic glandular carcinoma", "Synthetic solid carcinoma"
 _GLASS = (243, 242, 244)
-_GRID = (20, 32)  # tiles
+_GRID = (20, 36)  # tiles
 _VARIANTS = 12
 
 
@@ -43,7 +43,7 @@ def draw_tissue(kind: str, side: int, rng: np.random.Generator) -> NDArray[Any]:
 def draw_slide(path: Path, kind: str, rng: np.random.Generator) -> list[list[int]]:
     """Write a pyramidal TIFF with three islands; return the ring around its lesion, which is empty for NORMAL."""
     rows, columns = np.indices(_GRID)
-    centres = np.array([(6, 6), (13, 16), (7, 25)]) + rng.integers(-1, 2, (3, 2))
+    centres = np.array([(6, 6), (13, 18), (7, 30)]) + rng.integers(-1, 2, (3, 2))
     layout = np.zeros(_GRID, int)  # 0 is glass; the rest index `tiles`
     for row, column in centres:
         island = np.hypot(rows - row, columns - column) < rng.uniform(3.4, 4.8)

@@ -7,9 +7,10 @@ from slideseek.flows.environment import prepare_environment
 
 if TYPE_CHECKING:
     from slideseek.flows.screening import screen
+    from slideseek.flows.training import train
 
-__all__ = ["screen"]
-_MODULES = {"screen": "screening"}
+__all__ = ["screen", "train"]
+_MODULES = {"screen": "screening", "train": "training"}
 
 prepare_environment()
 

@@ -1,5 +1,6 @@
 """Keeps a cohort's table true while its slides are screened."""
 
+import math
 import threading
 import time
 from collections import Counter
@@ -36,7 +37,7 @@ class CohortRun:
     def __init__(self, root: Path, screener: Screener, entries: list[Entry], run: Run) -> None:
         self.folder, self._screener, self._entries, self._run = ResultsFolder(root), screener, entries, run
         self._lines: dict[str, Line] = {}
-        self._lock, self._published = threading.RLock(), 0.0
+        self._lock, self._published = threading.RLock(), math.inf  # no table until every slide has a row
         self._screened = self._new_failures = 0
         self.stopped: str | None = None
 

@@ -12,6 +12,7 @@ from slideseek.flows.cohort_run import CohortRun, CohortSummary
 from slideseek.flows.fan_out import as_task, side_by_side
 from slideseek.flows.launch import deliver, embedded_flow
 from slideseek.flows.model_actors import Models, hosted_models
+from slideseek.flows.registry import localised
 from slideseek.flows.screen_request import ScreenRequest
 from slideseek.flows.services import ray_cluster
 from slideseek.flows.tracking import Run, tracked
@@ -42,7 +43,7 @@ def screen(
     request, root = ScreenRequest.of(inputs, config, settings), Path(out).expanduser().absolute()
     if drop and not request.saved_plan:
         raise InputError("--drop needs a saved plan as the input")
-    screener = Screener(request.settings)
+    screener = Screener(request.settings, {role: localised(m) for role, m in request.settings.roles().items()})
     planned = request.saved_plan.jobs(screener, drop) if request.saved_plan else {}
     with locked_output(root) as state, tracked("plan" if plan else "screen", request.settings) as run:
         run.artifact(PROMPTS.folder, "prompts")

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pickle import UnpicklingError
 from typing import Any
 
 import torch
 from huggingface_hub.errors import GatedRepoError
+from safetensors import SafetensorError
 
 from slideseek.configs.errors import InputError
 
@@ -14,7 +16,7 @@ from slideseek.configs.errors import InputError
 def loading(name: str) -> Iterator[None]:
     try:
         yield
-    except (OSError, ValueError, RuntimeError, ImportError) as error:
+    except (OSError, ValueError, RuntimeError, ImportError, UnpicklingError, SafetensorError) as error:
         if isinstance(error, GatedRepoError) or isinstance(error.__cause__, GatedRepoError):
             raise InputError(
                 f"{name} is gated. Ask for access at https://huggingface.co/{name}, then put your token in HF_TOKEN"
@@ -22,12 +24,12 @@ def loading(name: str) -> Iterator[None]:
         raise InputError(f"cannot load the model {name}: {str(error).strip().splitlines()[0][:400]}") from None
 
 
-def load_strictly(loader: Any, name: str, **options: Any) -> Any:
+def load_strictly(loader: Any, name: str, unused: tuple[str, ...] = (), **options: Any) -> Any:
     """transformers only warns when it leaves a weight random, or ignores one that the checkpoint has."""
     with loading(name):
         model, report = loader.from_pretrained(name, output_loading_info=True, **options)
     for fault in ("missing", "unexpected", "mismatched"):
-        if keys := sorted(map(str, report.get(f"{fault}_keys", ()))):
+        if keys := sorted(str(key) for key in report.get(f"{fault}_keys", ()) if not str(key).startswith(unused)):
             raise InputError(f"{name} has {len(keys)} {fault} weight(s), such as {', '.join(keys[:3])}")
     return model
 

@@ -72,7 +72,7 @@ def _diagnose(review: Review, result: Result) -> str:
     try:
         diagnosis = diagnostician.diagnose(fields)
     except UnusableReplyError as error:
-        return f"no diagnosis: the model's reply {error}"
+        return f"asked for a diagnosis, the model gave a reply that {error}"
     except NoDiagnosisError as error:
         return "the model named no diagnosis" + (f": {str(error)[:300]}" if str(error) else "")
     diagnosis.confidence, diagnosis.confidence_reason = judge_confidence(review, diagnosis, diagnostician)

@@ -11,7 +11,7 @@ from slideseek.tasks.slides.slide import Slide
 _MAX_PIXELS = 8.4e6
 _ENOUGH_PIXELS = 2.1e6  # when the scale is unknown
 _COARSEST_MPP = 11.3  # the geometric middle of 8 and 16, so the overview is as near 8 as the pyramid allows
-_MIN_SIDE = 1024
+_MIN_SIDE = 700
 
 
 @dataclass(frozen=True)

@@ -56,7 +56,7 @@ class _Colours:
         self.red, self.green, self.blue = cv2.split(pixels)
         self.brightest = cv2.max(cv2.max(self.red, self.green), self.blue)
         self.darkness: Plane = cv2.bitwise_not(cv2.min(cv2.min(self.red, self.green), self.blue))
-        self.chroma = cv2.subtract(self.brightest, ~self.darkness)
+        self.chroma = cv2.subtract(self.brightest, cv2.bitwise_not(self.darkness))
 
 
 def _find_stain(colours: _Colours, threshold: float) -> Plane:

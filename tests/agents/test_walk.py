@@ -1,4 +1,5 @@
 import json
+from itertools import pairwise
 
 import cv2
 import numpy as np
@@ -120,7 +121,7 @@ def test_agent_prompts_keep_their_prefix_and_do_not_collect_images(review, serve
     review(synthetic.parent / "synthetic-1.tiff", agents=LLM)
     turns = [seen.body["messages"] for seen in server.of("SupervisorReply")]
     assert len(turns) > 2
-    assert all(later[: len(earlier)] == earlier for earlier, later in zip(turns, turns[1:], strict=False))
+    assert all(later[: len(earlier)] == earlier for earlier, later in pairwise(turns))
     assert {len(seen.images) for seen in server.of("SupervisorReply")} == {1}
     assert {len(seen.images) for seen in server.of("ExplorerReply")} == {1, 2}
 

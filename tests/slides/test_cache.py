@@ -89,7 +89,8 @@ def test_a_cache_that_cannot_be_written_costs_nothing_but_speed(path, tmp_path):
 def test_writers_that_race_evict_and_are_killed_never_corrupt_it(path, cache):
     script = (
         "import random, sys; from slideseek.tasks.slides import *\n"
-        "good, slide = open_slide(sys.argv[1], cache=False), open_slide(sys.argv[1], cache=TileCache(sys.argv[2], 0.006))\n"
+        "good = open_slide(sys.argv[1], cache=False)\n"
+        "slide = open_slide(sys.argv[1], cache=TileCache(sys.argv[2], 0.006))\n"
         "print(flush=True)\n"
         "for _ in range(100_000):\n"
         "    field = random.randrange(1600), random.randrange(1000), 500, 500\n"

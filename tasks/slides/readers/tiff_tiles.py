@@ -7,6 +7,7 @@ from functools import cache
 from typing import Any
 
 import cv2
+import imagecodecs
 import numpy as np
 import simplejpeg
 from PIL import Jpeg2KImagePlugin
@@ -16,6 +17,7 @@ from slideseek.tasks.slides.geometry import Box, Colour, Pixels, canvas, paste
 from slideseek.tasks.slides.geometry import shrink as shrink_pixels
 from slideseek.tasks.slides.readers.base import Level, check_decoded_size, to_rgb
 
+_HELPERS = min(7, (os.cpu_count() or 1) - 1)
 _JPEG_2000 = (COMPRESSION.APERIO_JP2000_YCBC, COMPRESSION.APERIO_JP2000_RGB)
 # An Adobe marker that says "no colour transform". Without it, libjpeg takes Aperio's RGB tiles for YCbCr.
 _ADOBE_RGB = b"\xff\xee\x00\x0eAdobe\x00\x64\x00\x00\x00\x00\x00"
@@ -30,7 +32,7 @@ def _ycbcr_to_rgb(samples: Pixels) -> Pixels:
 @cache
 def _decoders(process: int) -> ThreadPoolExecutor:
     """Keyed by process id, since threads do not survive a fork."""
-    return ThreadPoolExecutor(min(8, os.cpu_count() or 1), "tile-decoder")
+    return ThreadPoolExecutor(_HELPERS, "tile-decoder")
 
 
 class TiffTiles:
@@ -62,13 +64,20 @@ class TiffTiles:
         pixels = canvas(box, self._background)
         cells = list(box.cells(self.level.tile_width // shrink, self.level.tile_height // shrink))
 
-        def place(cell: Box) -> None:
-            tile = self._tile(cell, shrink)
-            if tile is not None:
-                paste(pixels, box, tile, Box(cell.x, cell.y, tile.shape[1], tile.shape[0]))
+        waiting = iter(cells)
 
-        # Handing a JPEG tile to a thread costs as much as decoding it.
-        list(_decoders(os.getpid()).map(place, cells) if self._is_jpeg_2000 else map(place, cells))
+        def place_tiles() -> None:
+            for cell in waiting:
+                tile = self._tile(cell, shrink)
+                if tile is not None:
+                    paste(pixels, box, tile, Box(cell.x, cell.y, tile.shape[1], tile.shape[0]))
+
+        # One job a thread, since handing over a single JPEG tile costs as much as decoding it.
+        helpers = [_decoders(os.getpid()).submit(place_tiles) for _ in range(min(_HELPERS, len(cells) - 1))]
+        place_tiles()
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
         return pixels
 
     def _tile(self, cell: Box, shrink: int) -> Pixels | None:
@@ -122,10 +131,11 @@ class TiffTiles:
         if bare and image.width % factor == 0 and image.height % factor == 0:
             stored_halvings = data[data.index(_CODING_STYLE_MARKER, _SIZE_SEGMENT_END) + 9]
             halvings = min(factor.bit_length() - 1, stored_halvings)
-        image.reduce = halvings
-        image.load()
-        tile = np.asarray(image)
-        # Pillow converts YCbCr only when the chroma is subsampled.
+        if halvings:  # only Pillow can decode at reduced size, but imagecodecs is faster at full size
+            image.reduce = halvings
+            image.load()
+        tile = np.asarray(image if halvings else imagecodecs.jpeg2k_decode(data))
+        # Both convert YCbCr only when the chroma is subsampled.
         if self._page.compression == COMPRESSION.APERIO_JP2000_YCBC and bare and data[_CHROMA_STEPS] == b"\1\1":
             tile = _ycbcr_to_rgb(tile)
         return shrink_pixels(tile, factor >> halvings)

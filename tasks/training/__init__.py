@@ -1,0 +1,1 @@
+"""Two-stage training of PathChat+ on DeepSpeed."""
