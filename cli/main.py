@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from slideseek.cli import demo, model_commands, screen, slides
+from slideseek.cli import curate, demo, evaluate, model_commands, operations, region, screen, slides
 from slideseek.configs.errors import InputError, SlideSeekError
 
 app = typer.Typer(
@@ -14,8 +14,13 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (demo.demo, screen.screen, slides.inspect, slides.convert, model_commands.train, model_commands.ask, model_commands.serve):
+for command in (
+    *(demo.demo, screen.screen, operations.view, region.region, slides.inspect, slides.convert),
+    *(curate.curate, curate.audit, model_commands.train, evaluate.evaluate, evaluate.score),
+    *(model_commands.ask, model_commands.serve, operations.mcp, operations.doctor),
+):
     app.command()(command)
+app.command(context_settings={"ignore_unknown_options": True})(operations.schedule)
 
 
 def main() -> None:

@@ -1,6 +1,7 @@
 """Running a flow, and printing what it gives."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextvars import ContextVar
 from typing import Any
 
 from rich import box
@@ -8,6 +9,9 @@ from rich.console import Console
 from rich.table import Table
 
 from slideseek.tasks.progress import plain
+
+# `schedule` sets this, so that a command is parsed as usual and then served instead of run.
+flow_runner: ContextVar[Callable[[str, tuple[Any, ...], dict[str, Any]], None] | None] = ContextVar("runner", default=None)
 
 
 def say(text: str) -> None:
@@ -29,10 +33,13 @@ def run_flow(name: str, *arguments: Any, with_ray: bool = True, **options: Any) 
     from slideseek import flows
     from slideseek.flows.services import services
 
+    given = {key: value for key, value in options.items() if value is not None}
+    if instead := flow_runner.get():
+        instead(name, arguments, given)
     with services(with_ray=with_ray):
         from slideseek.flows.launch import FailedItemsError
 
         try:
-            return getattr(flows, name)(*arguments, **{k: v for k, v in options.items() if v is not None}), None
+            return getattr(flows, name)(*arguments, **given), None
         except FailedItemsError as error:
             return error.outcome, str(error)

@@ -7,7 +7,8 @@ from pydantic import Field, PositiveInt, model_validator
 
 from slideseek.configs.base import Settings
 from slideseek.configs.checklist import MAX_FEATURES, Feature
-from slideseek.configs.models import ModelSettings, ModelUse
+from slideseek.configs.drivers import DriverUse
+from slideseek.configs.models import ModelSettings
 
 
 class CacheSettings(Settings):
@@ -41,11 +42,13 @@ class WalkSettings(Settings):
     """The share of `max_fields` that the built-in supervisor keeps for a first look at every island."""
     benign_coverage: float = Field(0.95, ge=0.8, le=1)
     """The share of tissue that must be seen at high power before a non-malignant result can be high confidence."""
+    random_walk: bool = False
+    """View random high-power fields instead of searching: a control for evaluations."""
     icc: bool = True
     """Convert colours to sRGB when the slide has a profile."""
 
 
-class ScreenSettings(WalkSettings, ModelUse):
+class ScreenSettings(WalkSettings, DriverUse):
     model: str | None = None
     """Describes fields and gives the differential. With none, slides are only surveyed."""
     supervisor: str | None = None
@@ -79,4 +82,5 @@ class ScreenSettings(WalkSettings, ModelUse):
         return {role: self.resolve(name) for role, name in named.items() if name}
 
     def walk(self) -> dict[str, Any]:
-        return self.model_dump(mode="json", include=set(WalkSettings.model_fields))
+        in_use = {"default_drivers": True, "drivers": set(self.default_drivers.values())}
+        return self.model_dump(mode="json", include=dict.fromkeys(WalkSettings.model_fields, True) | in_use)  # type: ignore[arg-type]

@@ -6,11 +6,14 @@ from typing import TYPE_CHECKING, Any
 from slideseek.flows.environment import prepare_environment
 
 if TYPE_CHECKING:
+    from slideseek.flows.evaluation import evaluate
+    from slideseek.flows.scoring import score
+    from slideseek.flows.curation import curate
     from slideseek.flows.screening import screen
     from slideseek.flows.training import train
 
-__all__ = ["screen", "train"]
-_MODULES = {"screen": "screening", "train": "training"}
+__all__ = ["curate", "evaluate", "score", "screen", "train"]
+_MODULES = {"curate": "curation", "evaluate": "evaluation", "score": "scoring", "screen": "screening", "train": "training"}
 
 prepare_environment()
 

@@ -11,7 +11,8 @@ from slideseek.flows.tracking import Run
 from slideseek.models.identity import digest_of
 from slideseek.tasks.agents.records import Result
 from slideseek.tasks.cohort import Entry
-from slideseek.tasks.reports.folder import ResultsFolder, read_result
+from slideseek.tasks.object_storage import is_url
+from slideseek.tasks.reports.folder import ResultsFolder
 from slideseek.tasks.reports.worklist import Line, write_worklist
 from slideseek.tasks.screening import Job, Screened, Screener
 from slideseek.tasks.slides import SlideError
@@ -34,8 +35,8 @@ class CohortSummary:
 
 
 class CohortRun:
-    def __init__(self, root: Path, screener: Screener, entries: list[Entry], run: Run) -> None:
-        self.folder, self._screener, self._entries, self._run = ResultsFolder(root), screener, entries, run
+    def __init__(self, folder: ResultsFolder, screener: Screener, entries: list[Entry], run: Run) -> None:
+        self.folder, self._screener, self._entries, self._run = folder, screener, entries, run
         self._lines: dict[str, Line] = {}
         self._lock, self._published = threading.RLock(), math.inf  # no table until every slide has a row
         self._screened = self._new_failures = 0
@@ -48,10 +49,6 @@ class CohortRun:
         for entry in self._entries:
             try:
                 job = planned.get(entry.id) or self._screener.job(entry)
-                settling = (
-                    self._screener.settings.settle_s
-                    and time.time() - last_changed(entry.slide) < self._screener.settings.settle_s
-                )
             except SlideError as error:
                 self._unreadable(entry, str(error))
                 continue
@@ -60,6 +57,8 @@ class CohortRun:
             elif result := self.folder.finished(entry.id, job.key):
                 self._lines[entry.id] = replace(Line.of(result), slide=entry.slide, case=entry.case)
                 continue
+            settle_s = self._screener.settings.settle_s
+            settling = settle_s and not is_url(entry.slide) and time.time() - last_changed(entry.slide) < settle_s
             self.leave_pending(entry, "the file may still be being copied" if settling else "not screened yet")
             if not settling:
                 jobs.append(job)
@@ -67,26 +66,27 @@ class CohortRun:
 
     def _continuable(self, job: Job) -> Result | None:
         """Earlier findings still hold only for the same pixels, context and model."""
-        earlier, now = read_result(self.folder.slide(job.entry.id)), self._screener.blank_result(job.entry, job)
+        earlier, now = self.folder.result(job.entry.id), self._screener.blank_result(job.entry, job)
         same = earlier and (earlier.fingerprint, earlier.model_key) == (now.fingerprint, now.model_key)
         return earlier if earlier and same and earlier.fields and earlier.status != "failed" else None
 
     def _unreadable(self, entry: Entry, reason: str) -> None:
         result = self._screener.blank_result(entry).model_copy(update={"status": "failed", "reason": reason})
-        before = read_result(self.folder.slide(entry.id))
+        before = self.folder.result(entry.id)
         if before and (before.status, before.reason) == (result.status, reason):
             self._lines[entry.id] = Line.of(result)
         else:
-            self.finish(entry, Screened(result))
+            self.finish(Job(entry, "", ""), Screened(result))
 
     def leave_pending(self, entry: Entry, reason: str) -> None:
         result = self._screener.blank_result(entry).model_copy(update={"reason": reason})
         with self._lock:
             self._lines[entry.id] = Line.of(result, saved=False)
 
-    def finish(self, entry: Entry, screened: Screened, *, save: bool = True) -> bool:
+    def finish(self, job: Job, screened: Screened) -> bool:
         """Return whether the result was saved."""
-        result = screened.result
+        entry, result = job.entry, screened.result
+        save = not (job.continues and result.status == "failed")  # that would displace the review it was to extend
         if result.status == "pending":
             self.leave_pending(entry, result.reason)
             return False
@@ -117,7 +117,7 @@ class CohortRun:
             self._published = time.monotonic()
             lines = [self._lines[entry.id] for entry in self._entries]
             try:
-                write_worklist(self.folder.root, lines, {role: m.label for role, m in self._screener.roles.items()})
+                self.folder.share(*write_worklist(self.folder.root, lines, {role: m.label for role, m in self._screener.roles.items()}))
             except OSError as error:
                 self.stopped = f"the cohort table cannot be saved: {error.strerror or error}"
-            return CohortSummary(str(self.folder.root), lines, self._screened, self._new_failures, self.stopped)
+            return CohortSummary(self.folder.place, lines, self._screened, self._new_failures, self.stopped)

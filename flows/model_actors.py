@@ -35,14 +35,18 @@ def fetch(reference: Any) -> Any:
     raise ModelStopError("the run was interrupted")
 
 
+def use_every_core() -> None:
+    """Ray gives an actor one thread, but a model is all the work that there is."""
+    import torch
+
+    torch.set_num_threads(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
+
+
 class _ModelHost:
     def __init__(self, settings: ModelSettings) -> None:
-        import torch
-
         from slideseek.models.local import LocalModel
 
-        # Ray gives an actor one thread, but the model is all the work that there is.
-        torch.set_num_threads(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
+        use_every_core()
         self._failure: InputError | None = None
         try:
             self._model = LocalModel(settings)

@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from slideseek.configs.errors import InputError
+from slideseek.configs.screening import ScreenSettings
+from slideseek.flows.model_scores import latest_evaluation
 from slideseek.flows.cohort_run import CohortRun, CohortSummary
 from slideseek.flows.fan_out import as_task, side_by_side
 from slideseek.flows.launch import deliver, embedded_flow
@@ -22,7 +24,9 @@ from slideseek.tasks.cohort import Entry
 from slideseek.tasks.files import write_atomically
 from slideseek.tasks.plans import Plan, SlidePlan, plan_slide
 from slideseek.tasks.progress import Progress
-from slideseek.tasks.reports.folder import locked_output
+from slideseek.tasks.reports.folder import ResultsFolder
+from slideseek.tasks.reports.remote_folder import RemoteResultsFolder
+from slideseek.tasks.object_storage import is_url
 from slideseek.tasks.screening import Job, Screener
 
 
@@ -40,27 +44,42 @@ def screen(
 
     Returns a CohortSummary, or a Plan when `plan` is set.
     """
-    request, root = ScreenRequest.of(inputs, config, settings), Path(out).expanduser().absolute()
+    request = ScreenRequest.of(inputs, config, settings)
+    folder = RemoteResultsFolder(str(out)) if is_url(out) else ResultsFolder(Path(out).expanduser().absolute())
     if drop and not request.saved_plan:
         raise InputError("--drop needs a saved plan as the input")
-    screener = Screener(request.settings, {role: localised(m) for role, m in request.settings.roles().items()})
-    planned = request.saved_plan.jobs(screener, drop) if request.saved_plan else {}
-    with locked_output(root) as state, tracked("plan" if plan else "screen", request.settings) as run:
+    if plan:
+        screener = _screener(request.settings)
+        with folder.locked() as state, tracked("plan", request.settings) as run:
+            return deliver(_plan(screener, request.entries, folder, state, run))
+    summary = screen_cohort(request.entries, folder, request.settings, request.saved_plan, drop, continue_review)
+    return deliver(summary, _failure(summary, request.settings.failures_allowed))
+
+
+def screen_cohort(
+    entries: list[Entry], folder: ResultsFolder, settings: ScreenSettings, plan: Plan | None = None, drop: Sequence[str] = (), continuing: bool = False
+) -> CohortSummary:
+    screener = _screener(settings)
+    planned = plan.jobs(screener, drop) if plan else {}
+    with folder.locked() as state, tracked("continued review" if continuing else "screen", settings) as run:
         run.artifact(PROMPTS.folder, "prompts")
-        run.tag("continued", str(continue_review))
-        if plan:
-            return deliver(_plan(screener, request.entries, root, state, run))
-        cohort = CohortRun(root, screener, request.entries, run)
-        jobs = cohort.triage(planned, continue_review)
+        cohort = CohortRun(folder, screener, entries, run)
+        jobs = cohort.triage(planned, continuing)
         try:
             if jobs:
                 _screen_jobs(screener, jobs, cohort, state)
         finally:
             summary = cohort.publish()
         run.metrics({f"slides_{status}": count for status, count in summary.statuses.items()})
-        if not summary.stopped:
-            run.artifact(root / "cohort.csv")
-        return deliver(summary, _failure(summary, request.settings.failures_allowed))
+        run.artifact(folder.root / "cohort.csv")
+        run.failed = bool(_failure(summary, settings.failures_allowed))
+        return summary
+
+
+def _screener(settings: ScreenSettings) -> Screener:
+    screener = Screener(settings, {role: localised(model) for role, model in settings.roles().items()})
+    screener.evaluation = latest_evaluation(screener.roles["model"]) if screener.roles else None
+    return screener
 
 
 def _screen_jobs(screener: Screener, jobs: list[Job], cohort: CohortRun, state: Path) -> None:
@@ -73,8 +92,7 @@ def _screen_jobs(screener: Screener, jobs: list[Job], cohort: CohortRun, state: 
                 return cohort.leave_pending(job.entry, cohort.stopped)
             earlier = cohort.folder.load(job.entry.id) if job.continues else None
             screened = as_task("screen-slide", lambda: screener.screen(job, runtime, earlier))
-            # A continuation that fails must leave the review that it was to extend in place.
-            saved = cohort.finish(job.entry, screened, save=not (earlier and screened.result.status == "failed"))
+            saved = cohort.finish(job, screened)
             if models and saved and not screened.result.retry:
                 models.forget(job.key)
 
@@ -83,7 +101,7 @@ def _screen_jobs(screener: Screener, jobs: list[Job], cohort: CohortRun, state: 
         cohort.stopped = cohort.stopped or (models.stopped() if models else None)
 
 
-def _plan(screener: Screener, entries: list[Entry], root: Path, state: Path, run: Run) -> Plan:
+def _plan(screener: Screener, entries: list[Entry], folder: ResultsFolder, state: Path, run: Run) -> Plan:
     with _workers(screener, state, "Planning", len(entries), load=bool(screener.settings.question)) as (
         runtime,
         _,
@@ -95,8 +113,9 @@ def _plan(screener: Screener, entries: list[Entry], root: Path, state: Path, run
 
         slides = {slide.entry.id: slide for slide in progress.over(side_by_side(plan_one, entries, _width(screener)))}
     made = Plan(settings=screener.settings, slides=[slides[entry.id] for entry in entries])
-    write_atomically(root / "plan.json", made.model_dump_json(indent=1).encode())
-    run.artifact(root / "plan.json")
+    write_atomically(folder.root / "plan.json", made.model_dump_json(indent=1).encode())
+    folder.share(folder.root / "plan.json")
+    run.artifact(folder.root / "plan.json")
     return made
 
 

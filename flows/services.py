@@ -15,10 +15,10 @@ _OBJECT_STORE_BYTES = 1 << 30
 
 
 @contextmanager
-def services(*, with_ray: bool) -> Iterator[None]:
+def services(*, with_ray: bool, scheduler: bool = False) -> Iterator[None]:
     """Start what is not running yet, side by side. An inner use leaves stopping to the outer one."""
     with ExitStack() as running:
-        address = None if _prefect_is_configured() else running.enter_context(embedded_server())
+        address = None if _prefect_is_configured() else running.enter_context(embedded_server(scheduler=scheduler))
         open_store_in_background()
         if with_ray:
             running.enter_context(ray_cluster())

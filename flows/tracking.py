@@ -1,6 +1,7 @@
 """MLflow, written from the driver alone and on a thread of its own. An outage costs the record, never the work."""
 
 import os
+import re
 import time
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -57,6 +58,7 @@ class Run:
     def __init__(self, name: str) -> None:
         self._name, self._parent, self._quiet_until = name, _parent.get(), 0.0
         self.id: str | None = None
+        self.failed = False
 
     def submit(self, write: Callable[["MlflowClient", str], Any]) -> Future[Any]:
         """The future gives None when MLflow could not be written."""
@@ -77,6 +79,12 @@ class Run:
 
         return _writer.submit(attempt)
 
+    def close(self, status: str, *, only_if_used: bool = False) -> None:
+        """Waits for everything submitted so far."""
+        _writer.submit(int).result()
+        if self.id or not only_if_used:
+            self.submit(lambda client, run: client.set_terminated(run, status)).result()
+
     def settings(self, settings: BaseModel) -> None:
         """Parameters are limited in length, so the whole goes as an artifact too."""
         values = settings.model_dump(mode="json")
@@ -96,7 +104,7 @@ class Run:
             from mlflow.entities import Metric
 
             now = int(time.time() * 1000)
-            client.log_batch(run, metrics=[Metric(name, value, now, step) for name, value in values.items()])
+            client.log_batch(run, metrics=[Metric(re.sub(r"[^\w ./-]", "_", name), value, now, step) for name, value in values.items()])
 
         self.submit(write)
 
@@ -118,10 +126,10 @@ def tracked(name: str, settings: BaseModel | None = None) -> Iterator[Run]:
     token = _parent.set(run)
     try:
         yield run
-        status = "FINISHED"
+        status = "FAILED" if run.failed else "FINISHED"
     except KeyboardInterrupt:
         status = "KILLED"
         raise
     finally:
         _parent.reset(token)
-        run.submit(lambda client, run_id: client.set_terminated(run_id, status)).result()
+        run.close(status)

@@ -9,7 +9,6 @@ from PIL import Image, ImageOps
 from slideseek.configs.errors import InputError
 from slideseek.models.interface import Picture
 
-IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp", ".gif")
 MAX_MEGAPIXELS = 260  # UniToPatho's largest images have 251
 _FORMATS = ["JPEG", "PNG", "TIFF", "BMP", "WEBP", "GIF"]
 _LONGEST_SENT = 2048  # no model here looks at more

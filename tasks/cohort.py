@@ -1,19 +1,22 @@
 """From slides, folders and cohort tables to one entry a slide."""
 
 import hashlib
+import math
 import os
+import posixpath
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 from pydantic import BaseModel, Field
 
 from slideseek.configs.errors import InputError
 from slideseek.tasks.agents.records import Context
+from slideseek.tasks.object_storage import is_url, list_slides, local_copy, remote_version
 from slideseek.tasks.slides import SlideError, find_slides
 from slideseek.tasks.slides.scale import check_mpp
-from slideseek.tasks.tables import TABLE_SUFFIXES, Row, read_table
+from slideseek.data_catalog.tables import TABLE_SUFFIXES, Row, read_table
 
 MAX_SLIDES = 1_000_000
 MAX_CONTEXT_LENGTH = 4000
@@ -45,7 +48,7 @@ def read_cohort(inputs: Sequence[str | os.PathLike[str]]) -> list[Entry]:
     entries: list[Entry] = []
     listed: set[str] = set()
     for given in inputs:
-        for entry in _entries_of(Path(given).expanduser().absolute()):
+        for entry in _remote_entries(str(given)) if is_url(given) else _entries_of(Path(given).expanduser().absolute()):
             # Rows with ids of their own may share a slide, for instance to try two contexts.
             if entry.id or entry.model_dump_json() not in listed:
                 listed.add(entry.model_dump_json())
@@ -71,7 +74,22 @@ def _entries_of(path: Path) -> Iterator[Entry]:
         yield Entry(id="", slide=os.path.normpath(path))
 
 
-def _entry_of(row: Row) -> Entry:
+def _remote_entries(url: str) -> Iterator[Entry]:
+    if Path(url).suffix.lower() in TABLE_SUFFIXES:
+        table = local_copy(url, remote_version(url), max_gb=math.inf)
+        yield from (_entry_of(row, url.rpartition("/")[0]) for row in read_table(table, ["slide"], _ALIASES))
+    else:
+        yield from (Entry(id="", slide=slide) for slide in list_slides(url))
+
+
+def _place(row: Row, text: str, remote_folder: str | None) -> str:
+    if is_url(text) or not remote_folder:
+        return text if is_url(text) else os.path.normpath(row.path_to(text))
+    scheme, _, folder = remote_folder.partition("://")
+    return f"{scheme}://{posixpath.normpath(posixpath.join(folder, PureWindowsPath(text).as_posix()))}"
+
+
+def _entry_of(row: Row, remote_folder: str | None = None) -> Entry:
     cells = row.cells
     if "slide" not in cells:
         raise row.error("the slide cell is empty")
@@ -85,7 +103,7 @@ def _entry_of(row: Row) -> Entry:
     except SlideError as error:
         raise row.error(str(error)) from None
     paths = {
-        name: os.path.normpath(row.path_to(cells[name])) for name in ("slide", "mask", "annotations") if name in cells
+        name: _place(row, cells[name], remote_folder) for name in ("slide", "mask", "annotations") if name in cells
     }
     plain = {name: cells.get(name) for name in ("case", "diagnosis")}
     return Entry.model_validate({"id": cells.get("id", ""), "context": context, "mpp": mpp, **paths, **plain})

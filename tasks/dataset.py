@@ -62,7 +62,11 @@ def read_manifest(folder: Path) -> dict[str, Any]:
 
 
 def read_records(folder: Path) -> Iterator[dict[str, Any]]:
-    for shard in read_manifest(folder)["shards"]:
+    return read_shards(folder, read_manifest(folder)["shards"])
+
+
+def read_shards(folder: Path, shards: list[str]) -> Iterator[dict[str, Any]]:
+    for shard in shards:
         try:
             for batch in pq.ParquetFile(folder / shard).iter_batches(4096):
                 yield from batch.to_pylist()

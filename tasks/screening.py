@@ -21,11 +21,14 @@ from slideseek.tasks.agents.checklist import make_checklist
 from slideseek.tasks.agents.conclusion import conclude
 from slideseek.tasks.agents.explorers import Assignment, Briefing, Exploration, SlideChangedError, run_explorer
 from slideseek.tasks.agents.llm_supervisor import LLMSupervisor
-from slideseek.tasks.agents.loop import explore
+from slideseek.tasks.agents.loop import Supervisor, explore
+from slideseek.tasks.agents.random_supervisor import RandomSupervisor
 from slideseek.tasks.agents.records import FORMAT_VERSION, Checklist, Result
 from slideseek.tasks.agents.review import Review
 from slideseek.tasks.agents.viewer import picture_of
 from slideseek.tasks.cohort import Entry
+from slideseek.tasks.drivers.registry import Drivers
+from slideseek.tasks.object_storage import is_url, remote_version
 from slideseek.tasks.slides import NotBrightfieldError, fingerprint
 
 
@@ -73,7 +76,7 @@ class Job:
 
     @property
     def source(self) -> Source:
-        return Source(Path(self.entry.slide), self.entry.mpp, Path(self.entry.mask) if self.entry.mask else None)
+        return Source(self.entry.slide, self.entry.mpp, self.entry.mask, self.fingerprint)
 
 
 class Screener:
@@ -81,11 +84,12 @@ class Screener:
         self.settings, self.roles = settings, settings.roles() if roles is None else roles
         self.identities = {role: model_identity(model) for role, model in self.roles.items()}
         self.key = digest_of(FORMAT_VERSION, settings.walk(), PROMPTS.sources, self.identities)
+        Drivers(settings)  # refuses a driver that is unknown or lacks consent, before any slide is opened
         self.evaluation: str | None = None
 
     def job(self, entry: Entry, checklist: Checklist | None = None, dropped: tuple[str, ...] = ()) -> Job:
         """Raises SlideError when the slide or its mask cannot be read."""
-        slide, mask = fingerprint(entry.slide), entry.mask and fingerprint(entry.mask)
+        slide, mask = _version_of(entry.slide), entry.mask and _version_of(entry.mask)
         key = digest_of(self.key, entry.id, slide, mask, entry.mpp, entry.context.model_dump(), checklist, dropped)
         return Job(entry, key, slide, checklist, dropped)
 
@@ -123,11 +127,17 @@ class Screener:
         result.seconds["total"] = round(time.perf_counter() - started, 3)
         return screened
 
+    def _supervisor(self) -> Supervisor:
+        if self.settings.random_walk:
+            return RandomSupervisor()
+        return LLMSupervisor() if "supervisor" in self.roles else BuiltinSupervisor()
+
     def _screen(self, job: Job, runtime: Runtime, screened: Screened, earlier: Screened | None) -> None:
         result, settings, started = screened.result, self.settings, time.perf_counter()
         screened.chart = whole = runtime.chart(job.source, settings)
         if whole.fingerprint != job.fingerprint:
             raise SlideChangedError
+        screened.trace += whole.trace
         result.seconds["survey"] = round(time.perf_counter() - started, 3)
         before = earlier.result if earlier else None
         chart = whole.narrowed(settings.region or (before.scope if before else None), job.dropped)
@@ -143,16 +153,14 @@ class Screener:
             result.status, result.reason = _nothing_to_review(chart)
             return
 
-        caller = Caller(runtime.call, self.roles, job.key, Ledger(settings.max_tokens))
-        screened.trace = caller.ledger.trace
+        caller = Caller(runtime.call, self.roles, job.key, Ledger(settings.max_tokens, trace=screened.trace))
         try:
             checklist = job.checklist or make_checklist(settings, job.entry.context, caller, chart.scale.mpp)
             if before and not checklist.features:
                 checklist, result.question = before.checklist, before.question
             briefing = Briefing(job.source, chart, job.entry.context, checklist, settings, self.roles, job.key)
             review = _resume(briefing, caller, earlier, result) if earlier else Review(briefing, caller)
-            supervisor = LLMSupervisor() if "supervisor" in self.roles else BuiltinSupervisor()
-            explore(review, supervisor, partial(runtime.explore, briefing))
+            explore(review, self._supervisor(), partial(runtime.explore, briefing))
             if before and before.scope != chart.scope:  # the region only steered the extra budget
                 review.briefing, result.scope = replace(briefing, chart=whole), None
             screened.images = review.images
@@ -163,6 +171,10 @@ class Screener:
 
 class WorkerLostError(SlideSeekError):
     """A runtime lost the process that was reading the slide."""
+
+
+def _version_of(place: str) -> str:
+    return remote_version(place) if is_url(place) else fingerprint(place)
 
 
 def _resume(briefing: Briefing, caller: Caller, earlier: Screened, result: Result) -> Review:

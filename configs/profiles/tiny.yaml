@@ -13,13 +13,14 @@ feature_cache_gb: 10
 checkpoint_minutes: 5
 validation_samples: 96
 validations_per_stage: 2
-device_tflops: 0.6
+device_tflops: 0.3
 stage1:
-  batch_size: 24
+  batch_size: 16
   learning_rate: 1.0e-3
   epochs: 1
 stage2:
-  batch_size: 32
-  learning_rate: 2.0e-4
+  batch_size: 24
+  learning_rate: 1.0e-4
   adapter_learning_rate: 5.0e-4
+  warmup_ratio: 0.08
   epochs: 1

@@ -26,6 +26,12 @@ class AttentionPooler(nn.Module):
         self.to_query, self.to_key_value = nn.Linear(width, width, bias=False), nn.Linear(width, 2 * width, bias=False)
         self.to_output = nn.Linear(width, width, bias=False)
 
+    @torch.no_grad()
+    def centre_on(self, features: Tensor) -> None:
+        """Most of an encoder's output is the same for all tissue. Taking that out first makes stage 1 learn faster."""
+        normalised = nn.functional.layer_norm(features.float(), features.shape[-1:])
+        self.norm_in.bias.copy_(-normalised.mean(dim=(0, 1)))
+
     def forward(self, features: Tensor) -> Tensor:
         queries = self.to_query(self.queries).expand(len(features), -1, -1)
         parts = (queries, *self.to_key_value(self.norm_in(features)).chunk(2, dim=-1))

@@ -2,11 +2,17 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from slideseek.configs.screening import ScreenSettings
 from slideseek.tasks.agents.records import FieldRecord, RegionRecord, SlideFacts
+from slideseek.configs.drivers import Feature
+from slideseek.tasks.drivers.interface import View
+from slideseek.tasks.drivers.registry import Drivers
+from slideseek.tasks.object_storage import is_url, local_copy, remote_version
+from slideseek.tasks.slides.surveying import Mapper
 from slideseek.tasks.slides import Box, Region, Slide, SlideError, TileCache, open_slide, survey
 from slideseek.tasks.slides.drawing import encode_jpeg, thumbnail, with_coordinates
 from slideseek.tasks.slides.scale import Scale
@@ -20,14 +26,22 @@ _SURVEYED_SHARE = 0.9
 class Source:
     """How a worker opens the slide."""
 
-    path: Path
+    slide: str
     mpp: float | None = None
-    mask: Path | None = None
+    mask: str | None = None
+    version: str | None = None  # of a slide on object storage
 
     def open(self, settings: ScreenSettings) -> Slide:
         folder, max_gb = settings.cache.folder, settings.cache.max_gb
         cache = TileCache(folder, max_gb) if folder else TileCache(max_gb=max_gb)
-        return open_slide(self.path, self.mpp, cache=cache if max_gb else False, icc=settings.icc)
+        version = (self.version or remote_version(self.slide)) if is_url(self.slide) else None
+        path = local_copy(self.slide, version, max_gb) if version else self.slide
+        slide = open_slide(path, self.mpp, cache=cache if max_gb else False, icc=settings.icc)
+        slide.fingerprint = version or slide.fingerprint  # so that every node's copy counts as the same slide
+        return slide
+
+    def mask_file(self, settings: ScreenSettings) -> Path | str | None:
+        return local_copy(self.mask, remote_version(self.mask), settings.cache.max_gb) if self.mask and is_url(self.mask) else self.mask
 
 
 @dataclass(frozen=True)
@@ -43,6 +57,7 @@ class Chart:
     marked_thumbnail: bytes
     unsuitable: str | None
     field_px: int
+    trace: list[dict[str, Any]]  # of the drivers that made it
     scope: Box | None = None
     dropped: tuple[str, ...] = ()
 
@@ -103,7 +118,14 @@ class Chart:
 
 def chart_slide(source: Source, settings: ScreenSettings) -> Chart:
     with source.open(settings) as slide:
-        found = survey(slide, source.mask)
+        drivers = Drivers(settings)
+
+        def mapper(feature: Feature) -> Mapper | None:
+            if not drivers.replaces(feature):
+                return None
+            return lambda overview: drivers.plane(feature, View(slide.to_srgb(overview.pixels), overview.box, overview.mpp))
+
+        found = survey(slide, source.mask_file(settings), tissue_from=mapper("tissue-mask"), density_from=mapper("cellularity"))
         facts = SlideFacts(
             width=slide.width,
             height=slide.height,
@@ -118,5 +140,4 @@ def chart_slide(source: Source, settings: ScreenSettings) -> Chart:
         picture = thumbnail(slide, found, 1024)
     pictures = encode_jpeg(picture), encode_jpeg(with_coordinates(picture, found))
     return Chart(
-        facts, slide.fingerprint, slide.scale, found.regions, found.grid, *pictures, found.unsuitable, settings.field_px
-    )
+        facts, slide.fingerprint, slide.scale, found.regions, found.grid, *pictures, found.unsuitable, settings.field_px, drivers.trace)

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 
 from pydantic import BaseModel
 
+from slideseek.data_catalog.vocabulary import Category
 from slideseek.models.interface import Message, Picture, user
 from slideseek.models.structured import UnusableReplyError, is_refusal
 from slideseek.tasks.agents.caller import PROMPTS, Caller
 from slideseek.tasks.agents.grounding import split_stain_claims
-from slideseek.tasks.agents.records import Category, Confidence, Context, Diagnosis, FieldRecord
+from slideseek.tasks.agents.records import Confidence, Context, Diagnosis, FieldRecord
 from slideseek.tasks.agents.viewer import picture_of
 from slideseek.tasks.slides.scale import Scale
 

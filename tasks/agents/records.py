@@ -4,6 +4,7 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, Field
 
+from slideseek.data_catalog.vocabulary import Category
 from slideseek.tasks.slides.geometry import Box
 from slideseek.tasks.slides.scale import Power
 
@@ -12,7 +13,6 @@ FORMAT_VERSION = 1
 Status = Literal["ok", "incomplete", "surveyed", "no_tissue", "failed", "pending"]
 Verdict = Literal["yes", "no", "uncertain", "not_assessable"]
 Confidence = Literal["low", "high"]
-Category = Literal["normal", "benign", "premalignant", "malignant"]
 Ending = Literal["converged", "out_of_budget", "stalled", "partly_unread", "agent_failed"]
 
 
@@ -205,6 +205,10 @@ class Result(BaseModel):
     evaluation: str | None = None  # the model's latest benchmark scores when the slide was screened
     usage: Usage = Field(default_factory=Usage)
     seconds: dict[str, float] = Field(default_factory=dict)
+
+    def answers(self, key: str) -> bool:
+        """Whether running the job with this key again would only give this, or something that this extends."""
+        return key in (self.key, *self.continues) and self.status != "pending" and not self.retry
 
     @property
     def fields_viewed(self) -> int:

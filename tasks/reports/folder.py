@@ -4,7 +4,7 @@ import json
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 import cv2
@@ -20,7 +20,7 @@ from slideseek.tasks.reports.annotations import annotations
 from slideseek.tasks.reports.slide_report import write_report
 from slideseek.tasks.screening import Screened
 from slideseek.tasks.slides.discovery import RESULTS_MARKER
-from slideseek.tasks.slides.drawing import encode_jpeg
+from slideseek.tasks.slides.drawing import density_png, encode_jpeg
 
 _ICON_PX = 160
 _SAVED_TOGETHER = {"result.json", "report.html", "annotations.geojson", "trace.jsonl"}
@@ -62,12 +62,21 @@ def read_result(folder: Path) -> Result | None:
 
 class ResultsFolder:
     def __init__(self, root: Path) -> None:
-        self.root = root
+        self.root, self.place = root, str(root)
+
+    def locked(self) -> AbstractContextManager[Path]:
+        return locked_output(self.root)
+
+    def share(self, *files: Path) -> None:
+        """Make files under `root` visible at `place`, which here they already are."""
+
+    def result(self, identifier: str) -> Result | None:
+        return read_result(self.slide(identifier))
 
     def slide(self, identifier: str) -> Path:
         return self.root / "slides" / safe_name(identifier)
 
-    def _superseded(self, identifier: str, key: str) -> Path:
+    def superseded(self, identifier: str, key: str) -> Path:
         return self.root / "superseded" / safe_name(identifier) / safe_name(key)
 
     def remove_debris(self) -> None:
@@ -77,9 +86,9 @@ class ResultsFolder:
 
     def finished(self, identifier: str, key: str) -> Result | None:
         """Return the result that this key has already given, bringing it back if it was superseded."""
-        current, kept = self.slide(identifier), self._superseded(identifier, key)
+        current, kept = self.slide(identifier), self.superseded(identifier, key)
         result = read_result(current)
-        if result and key in (result.key, *result.continues) and is_settled(result) and _is_whole(current):
+        if result and result.answers(key) and _is_whole(current):
             return result
         if (result := read_result(kept)) and _is_whole(kept):
             self._move_in(identifier, kept)
@@ -105,6 +114,7 @@ class ResultsFolder:
                 (folder / "fields" / f"{name}.jpg").write_bytes(jpeg)
             if screened.chart:
                 (folder / "thumbnail.jpg").write_bytes(screened.chart.marked_thumbnail)
+                (folder / "density.png").write_bytes(density_png(screened.chart.grid))
                 (folder / "icon.jpg").write_bytes(_icon(screened.chart.thumbnail))
             (folder / "trace.jsonl").write_text("".join(json.dumps(event) + "\n" for event in screened.trace))
             (folder / "annotations.geojson").write_text(json.dumps(annotations(screened)))
@@ -119,7 +129,7 @@ class ResultsFolder:
         current = self.slide(identifier)
         before = read_result(current)
         if before and before.status not in ("failed", "pending"):
-            kept = self._superseded(identifier, before.key)
+            kept = self.superseded(identifier, before.key)
             kept.parent.mkdir(parents=True, exist_ok=True)
             if kept != folder:
                 shutil.rmtree(kept, ignore_errors=True)
@@ -127,11 +137,6 @@ class ResultsFolder:
         shutil.rmtree(current, ignore_errors=True)
         current.parent.mkdir(exist_ok=True)
         folder.rename(current)
-
-
-def is_settled(result: Result) -> bool:
-    """Whether running the same job again would only give the same."""
-    return result.status != "pending" and not result.retry
 
 
 def _is_whole(folder: Path) -> bool:

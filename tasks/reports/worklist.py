@@ -7,7 +7,7 @@ from pathlib import Path
 from slideseek.tasks.agents.records import Result, Status, Usage
 from slideseek.tasks.cohort import safe_name
 from slideseek.tasks.reports.pages import PAGES
-from slideseek.tasks.tables import write_csv
+from slideseek.tasks.files import write_csv
 
 COLUMNS = (
     *("id", "slide", "status", "primary_diagnosis", "differentials", "confidence", "fields_viewed", "reason"),
@@ -77,7 +77,8 @@ class Line:
         return 2 if self.status == "ok" and self.confidence != "high" else 3
 
 
-def write_worklist(folder: Path, lines: list[Line], models: dict[str, str]) -> None:
+def write_worklist(folder: Path, lines: list[Line], models: dict[str, str]) -> list[Path]:
+    """Return the files written."""
     rows = (vars(line) | {"tokens": line.usage.tokens, "cost": round(line.usage.cost, 6)} for line in lines)
     write_csv(folder / "cohort.csv", COLUMNS, rows)
     ordered = sorted(lines, key=lambda line: line.group)
@@ -98,3 +99,4 @@ def write_worklist(folder: Path, lines: list[Line], models: dict[str, str]) -> N
         statuses=Counter(line.status for line in lines),
         usage=sum((line.usage for line in lines), Usage()),
     )
+    return [folder / "cohort.csv", folder / "index.html", *(folder / "cases" / f"{name}.html" for name in cases.values())]

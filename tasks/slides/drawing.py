@@ -8,6 +8,7 @@ from PIL import Image, ImageDraw, ImageFont
 from slideseek.tasks.slides.geometry import Pixels
 from slideseek.tasks.slides.slide import Slide
 from slideseek.tasks.slides.surveying import Survey
+from slideseek.tasks.slides.tissue_map import TissueMap
 
 _MARGIN_LEFT, _MARGIN_TOP, _MARGIN = 56, 22, 26
 _BOX_COLOUR, _OUTLINE_COLOUR, _PEN_COLOUR, _UNREAD_COLOUR = (0, 70, 200), (0, 170, 0), (255, 140, 0), (128, 128, 128)
@@ -65,10 +66,19 @@ def overlay(slide: Slide, found: Survey, side: int = 1400) -> Pixels:
     for mask, colour in ((found.mask, _OUTLINE_COLOUR), (found.pen, _PEN_COLOUR)):
         small = (cv2.resize(mask, size, interpolation=cv2.INTER_AREA) > 64).astype(np.uint8)
         cv2.drawContours(pixels, cv2.findContours(small, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0], -1, colour)
-    density = cv2.resize((np.sqrt(found.grid.density) * 255).astype(np.uint8), size)
-    heat = cv2.applyColorMap(density, cv2.COLORMAP_INFERNO)[..., ::-1]
+    heat = cv2.resize(_heat(found.grid), size)[..., ::-1]
     panels = [with_coordinates(panel, found) for panel in (pixels, heat)]
     return np.concatenate(panels, axis=0 if size[0] > 1.3 * size[1] else 1)
+
+
+def _heat(grid: TissueMap) -> Pixels:
+    """In OpenCV's BGR order."""
+    return cv2.applyColorMap((np.sqrt(grid.density) * 255).astype(np.uint8), cv2.COLORMAP_INFERNO)
+
+
+def density_png(grid: TissueMap) -> bytes:
+    """Return the nuclear-density map, transparent over glass."""
+    return cv2.imencode(".png", np.dstack([_heat(grid), (grid.tissue * 255).astype(np.uint8)]))[1].tobytes()
 
 
 def _ticks(start: int, stop: int, most: int) -> range:

@@ -41,7 +41,7 @@ def find_regions(mask: Plane, overview: Overview, bounds: Box) -> list[Region]:
         part = mask[box.y : box.bottom, box.x : box.right]
         pixels, placed = cv2.countNonZero(part), overview.to_level0(box)
         area_mm2 = None if overview.mpp is None else pixels * overview.mpp**2 / 1e6
-        outline = _outline(part, placed, overview.downsample)
+        outline = outline_of_mask(part, placed, overview.downsample)
         regions.append(Region(f"R{number}", placed.clip(bounds), outline, pixels * overview.downsample**2, area_mm2))
     return regions
 
@@ -78,7 +78,7 @@ def in_reading_order(boxes: list[Box]) -> list[Box]:
     return [box for row in rows for box in sorted(row)]
 
 
-def _outline(mask: Plane, box: Box, downsample: int) -> MultiPolygon:
+def outline_of_mask(mask: Plane, box: Box, downsample: float) -> MultiPolygon:
     # Doubling the mask gives every piece an area, even one that is a single pixel wide.
     doubled = cv2.resize(mask, None, fx=2, fy=2, interpolation=cv2.INTER_NEAREST)
     contours, hierarchy = cv2.findContours(doubled, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)

@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 import shapely
 from shapely import Polygon
+from shapely.affinity import translate
 from shapely.geometry import shape
 
 from slideseek.configs.errors import InputError
@@ -16,17 +17,22 @@ from slideseek.tasks.slides.overview import Overview
 
 
 def read_outlines(path: Path, bounds: Box) -> list[Polygon]:
-    """Return the file's polygons in level-0 pixels. Points and lines are ignored, and so is any CRS."""
+    return [polygon for _, polygon in read_annotations(path, bounds)]
+
+
+def read_annotations(path: Path, bounds: Box) -> list[tuple[str | None, Polygon]]:
+    """Return the file's polygons in level-0 pixels, each with its class. Points and lines are ignored, and so is any CRS."""
     try:
         features = _features(json.loads(path.read_bytes()))
-        # QuPath measures from the corner of the scanned area; TRIDENT, from that of the whole plane.
-        return [
-            shapely.transform(polygon, lambda points: points + (bounds.x, bounds.y))  # noqa: RUF005
-            if "objectType" in (feature.get("properties") or {})
-            else polygon
-            for feature in features
-            for polygon in _polygons(feature.get("geometry", feature))
-        ]
+        found = []
+        for feature in features:
+            properties = feature.get("properties") or {}
+            # QuPath measures from the corner of the scanned area; TRIDENT, from that of the whole plane.
+            offset = bounds[:2] if "objectType" in properties else (0, 0)
+            label = properties.get("classification")
+            label = label.get("name") or " ".join(label.get("names", [])) if isinstance(label, dict) else label
+            found += [(label, translate(polygon, *offset)) for polygon in _polygons(feature.get("geometry", feature))]
+        return found
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
     except (ValueError, TypeError, KeyError, AttributeError, shapely.errors.ShapelyError) as error:

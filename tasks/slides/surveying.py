@@ -1,11 +1,12 @@
 """Everything that can be learned about a slide without a model."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from slideseek.configs.errors import InputError
-from slideseek.tasks.slides.geometry import Plane
+from slideseek.tasks.slides.geometry import Plane, shrink
 from slideseek.tasks.slides.islands import Region, drop_specks, find_regions
 from slideseek.tasks.slides.outlines import rasterise, read_outlines
 from slideseek.tasks.slides.overview import Overview, read_overview
@@ -27,7 +28,12 @@ class Survey:
     unsuitable: str | None  # why no diagnosis can come from this slide
 
 
-def survey(slide: Slide, mask: str | os.PathLike[str] | None = None) -> Survey:
+Mapper = Callable[[Overview], Plane]  # gives a plane of the overview's size
+
+
+def survey(
+    slide: Slide, mask: str | os.PathLike[str] | None = None, *, tissue_from: Mapper | None = None, density_from: Mapper | None = None
+) -> Survey:
     """Find a slide's tissue. `mask` is a TRIDENT or QuPath GeoJSON file whose outlines replace the detected ones."""
     outlines = None if mask is None else read_outlines(Path(mask), slide.bounds)
     overview = read_overview(slide)
@@ -37,7 +43,8 @@ def survey(slide: Slide, mask: str | os.PathLike[str] | None = None) -> Survey:
         detection = Detection(overview.blank_mask(), overview.blank_mask(), overview.pixels)
     else:
         detection = detect_tissue(overview)
-        tissue = drop_specks(detection.tissue, overview) if outlines is None else rasterise(outlines, overview)
+        detected = tissue_from(overview) if tissue_from and outlines is None else detection.tissue
+        tissue = drop_specks(detected, overview) if outlines is None else rasterise(outlines, overview)
         if outlines and not tissue.any():
             raise InputError(f"no outline of {mask} lies on the slide; coordinates must be level-0 pixels")
         detection = replace(detection, tissue=tissue)
@@ -47,6 +54,8 @@ def survey(slide: Slide, mask: str | os.PathLike[str] | None = None) -> Survey:
                 f"and high power needs {HIGH_POWER_MPP:g} µm/px or finer"
             )
     grid = build_tissue_map(overview, detection.balanced, detection.tissue, detection.pen)
+    if density_from and grid.tissue.any():
+        grid = replace(grid, density=shrink(density_from(overview), grid.cell // overview.downsample))
     regions = find_regions(detection.tissue, overview, slide.bounds)
     quality = assess_quality(slide, overview, detection, grid)
     return Survey(overview, detection.tissue, detection.pen, regions, grid, quality, unsuitable)

@@ -19,6 +19,8 @@ from slideseek.tasks.training.checkpoints import check_checkpoint
 from slideseek.tasks.training.job import TrainJob
 
 _RANK_MODULE = "slideseek.tasks.training.rank"
+# Left alone, glibc returns every large tensor's memory to the system, and faulting it back costs a third of a step.
+_KEEP_FREED_MEMORY = "glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=68719476736:glibc.malloc.hugetlb=1"
 
 
 def devices_per_node(settings: TrainSettings) -> int:
@@ -70,6 +72,7 @@ def _commands(job: TrainJob) -> Iterator[tuple[list[str], dict[str, str]]]:
     environment = dict(os.environ)
     if not settings.launcher and not torch.cuda.is_available():
         environment |= {"DS_ACCELERATOR": "cpu", "OMP_NUM_THREADS": str(max(1, torch.get_num_threads() // devices))}
+        environment.setdefault("GLIBC_TUNABLES", _KEEP_FREED_MEMORY)
     if settings.launcher:
         meeting = settings.rendezvous or f"{socket.gethostname()}:29400"
         torchrun = [f"--nnodes={settings.nodes}", f"--nproc-per-node={devices}", "--rdzv-backend=c10d"]

@@ -1,6 +1,8 @@
 """The trainable part of PathChat+, run on several samples laid end to end with no padding."""
 
 from dataclasses import dataclass
+from functools import lru_cache
+from itertools import groupby
 from typing import Any
 
 import torch
@@ -11,22 +13,42 @@ from slideseek.models.pathchat import PathChatModel
 from slideseek.models.pathchat.modeling import place_image_tokens
 
 _ATTENTION = "slideseek_packed"
+_FASTER_BY_PRODUCTS = range(96, 1025)  # above this, keeping the scores takes too much memory
 
 
 def _attend_within_samples(
     module: nn.Module, query: Tensor, key: Tensor, value: Tensor, mask: None, sample_lengths: list[int], **options: Any
 ) -> tuple[Tensor, None]:
     """Tensors are (1, heads, tokens, width). One causal call a sample costs less than one masked call for all."""
-    outputs, window = [], options.get("sliding_window")
-    for parts in zip(*(tensor.split(sample_lengths, dim=2) for tensor in (query, key, value)), strict=True):
-        length, band = parts[0].shape[2], None
-        if window and length > window:
-            band = torch.ones(length, length, dtype=torch.bool, device=query.device).tril().triu(1 - window)
-        attended = nn.functional.scaled_dot_product_attention(
-            *parts, band, options.get("dropout", 0.0), band is None, scale=options.get("scaling"), enable_gqa=True
-        )
-        outputs.append(attended.transpose(1, 2))
-    return torch.cat(outputs, dim=1), None
+    scale, window = options.get("scaling") or query.shape[-1] ** -0.5, options.get("sliding_window")
+    dropout, outputs = options.get("dropout", 0.0), []
+    runs = [(length, len(list(run))) for length, run in groupby(sample_lengths)]  # equal lengths go as one batch
+    pieces = (tensor[0].split([length * count for length, count in runs], dim=1) for tensor in (query, key, value))
+    for (length, count), *parts in zip(runs, *pieces, strict=True):
+        queries, keys, values = (part.unflatten(1, (count, length)).transpose(0, 1) for part in parts)
+        band = _causal_bias(length, window, query.dtype, query.device) if window and length > window else None
+        if query.is_cpu and length in _FASTER_BY_PRODUCTS and not dropout and band is None:
+            attended = _attend_by_products(queries * scale, keys, values)
+        else:
+            attended = nn.functional.scaled_dot_product_attention(
+                queries, keys, values, band, dropout, band is None, scale=scale, enable_gqa=True
+            )
+        outputs.append(attended.transpose(1, 2).flatten(0, 1))
+    return torch.cat(outputs).unsqueeze(0), None
+
+
+@lru_cache(maxsize=64)
+def _causal_bias(length: int, window: int | None, dtype: torch.dtype, device: torch.device) -> Tensor:
+    seen = torch.ones(length, length, dtype=torch.bool, device=device).tril().triu(1 - (window or length))
+    return torch.zeros(length, length, dtype=dtype, device=device).masked_fill(~seen, -torch.inf)
+
+
+def _attend_by_products(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+    """On a CPU, plain matrix products beat the fused kernel several times over at middling lengths."""
+    count, _, length, width = query.shape
+    grouped = query.reshape(count, key.shape[1], -1, width)  # the heads that share a key, end to end
+    scores = (grouped @ key.mT).view(-1, length, length) + _causal_bias(length, None, query.dtype, query.device)
+    return (scores.softmax(-1).view(count, key.shape[1], -1, length) @ value).view(count, -1, length, value.shape[3])
 
 
 AttentionInterface.register(_ATTENTION, _attend_within_samples)

@@ -20,7 +20,7 @@ from slideseek.models.pathchat import PathChatProcessor
 from slideseek.models.pictures import UnreadableImageError, open_rgb
 from slideseek.tasks.dataset import Sample
 from slideseek.tasks.progress import Progress
-from slideseek.tasks.tables import write_csv
+from slideseek.tasks.files import write_csv
 from slideseek.tasks.training.labels import BadSampleError, Labeller
 
 _SCHEMA = pa.schema(

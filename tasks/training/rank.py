@@ -75,7 +75,11 @@ class Rank:
 
     def _train(self, number: int) -> None:
         model = self._model_after(self._stages[: self._stages.index(number)])
-        builder, engine = self._builder(model), Engine(model, number, self._job.stage(number), self._settings)
+        builder = self._builder(model)
+        if number == 1:
+            rows = self._data.rows_for(1, held_out=False)
+            model.pooler.centre_on(builder.build(builder.load(rows[:: max(1, len(rows) // 48)].tolist())).features)
+        engine = Engine(model, number, self._job.stage(number), self._settings)
         Stage(self._job, number, self._data, engine, builder).run()
         # The sample with the fewest tiles that has any, for the driver to run through the saved model.
         tiles = self._data.column("tiles")

@@ -1,13 +1,15 @@
-"""The one reader and writer of tables, for files as people really save them."""
+"""The one reader of tables, for files as people really save them."""
 
+import ast
 import csv
-import io
 import json
 import re
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -15,12 +17,15 @@ from typing import Any
 import charset_normalizer
 
 from slideseek.configs.errors import InputError
-from slideseek.tasks.files import write_atomically
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".jsonl", ".parquet")
 MAX_TEXT_TABLE_MB = 1000
 _HEADER_SEARCH_ROWS = 50
-_FORMULA_START = ("=", "+", "-", "@", "\t", "\r")
+_YES, _NO = ("yes", "y", "1", "true", "pass", "ok", "correct"), ("no", "n", "0", "false", "fail", "incorrect", "wrong")
+
+
+class MissingColumnsError(InputError):
+    pass
 
 
 @dataclass(frozen=True)
@@ -44,13 +49,29 @@ class Row:
         except ValueError:
             raise self.error(f"{column} must be a number, not {text!r}") from None
 
+    def yes_or_no(self, column: str) -> bool | None:
+        """Return None for an empty cell."""
+        text = self.cells.get(column, "").casefold().rstrip(".")
+        if text and text not in _YES + _NO:
+            raise self.error(f"{column} must be yes or no (or pass or fail), not {text!r}")
+        return text in _YES if text else None
+
+    def list_in(self, column: str) -> list[str]:
+        """A cell holds a JSON or Python list, or items with `;` or `|` between them."""
+        text = self.cells.get(column, "")
+        if text.startswith("["):
+            with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+                return [str(item) for item in ast.literal_eval(text)]
+        return [item.strip() for item in re.split(r"[;|]", text) if item.strip()]
+
     def path_to(self, text: str) -> Path:
         """Resolve a path against the table's folder, whichever slashes it was typed with."""
         return self.table.parent / Path(text.replace("\\", "/")).expanduser()
 
 
-def column_key(header: object) -> str:
-    return re.sub(r"[\s_-]+", "_", str(header or "").strip().strip("\ufeff").lower())
+@lru_cache(maxsize=1024)
+def column_key(header: str) -> str:
+    return re.sub(r"[\s_-]+", "_", header.strip().strip("\ufeff").lower())
 
 
 def read_table(path: Path, required: Sequence[str], aliases: Mapping[str, str] | None = None) -> Iterator[Row]:
@@ -62,20 +83,21 @@ def read_table(path: Path, required: Sequence[str], aliases: Mapping[str, str] |
             for number, record in _jsonl_records(path) if suffix == ".jsonl" else _parquet_records(path):
                 names = header.keys(record)
                 if missing := [name for name in required if name not in names]:
-                    raise Row(path, number, {}).error(f"there is no {missing[0]}")
+                    raise MissingColumnsError(f"{path}, row {number}: there is no {missing[0]}")
                 yield _row(path, number, names, [_cell_text(value) for value in record.values()])
             return
         for lines in _sheets(path) if suffix in (".xlsx", ".xlsm") else _dialects(path):
             if columns := header.find(lines):
                 for number, cells in lines:
-                    if any(cell.strip() for cell in cells) and header.keys(cells) != columns:
+                    is_header_again = header.keys(cells[:1]) == columns[:1] and header.keys(cells) == columns
+                    if any(cell.strip() for cell in cells) and not is_header_again:
                         yield _row(path, number, columns, cells)
                 return
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror or error}") from None
     except (csv.Error, zipfile.BadZipFile, KeyError, ValueError) as error:
         raise InputError(f"{path} is not a readable table: {error}") from None
-    raise InputError(f"{path} has no header row with the column{'s' * (len(required) > 1)} {', '.join(required)}")
+    raise MissingColumnsError(f"{path} has no header row with the column{'s' * (len(required) > 1)} {', '.join(required)}")
 
 
 _Lines = Iterator[tuple[int, list[str]]]
@@ -87,7 +109,7 @@ class _Header:
     required: Sequence[str]
     aliases: Mapping[str, str]
 
-    def keys(self, cells: Iterable[object]) -> list[str]:
+    def keys(self, cells: Iterable[str]) -> list[str]:
         keys = [column_key(cell) for cell in cells]
         # An alias gives way when the table also has our own name for the column.
         return [key if self.aliases.get(key) in keys else self.aliases.get(key, key) for key in keys]
@@ -114,20 +136,20 @@ def _row(table: Path, number: int, names: list[str], cells: list[str]) -> Row:
     return Row(table, number, {name: cell for name, cell in pairs if name and cell})
 
 
-def read_text(path: Path) -> str:
+def encoding_of(path: Path) -> str:
     if path.stat().st_size > MAX_TEXT_TABLE_MB * 1e6:
-        raise InputError(f"{path} is over the limit of {MAX_TEXT_TABLE_MB} MB for a text table; use Parquet")
+        raise InputError(f"{path} is over the limit of {MAX_TEXT_TABLE_MB} MB for text; use Parquet")
     text = charset_normalizer.from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
     if text is None:
         raise InputError(f"{path} is not text; save it as UTF-8")
-    return str(text)
+    return text.encoding.replace("utf_8", "utf_8_sig")
 
 
 def _dialects(path: Path) -> Iterator[_Lines]:
-    text = read_text(path)
-    for separator in ",;\t|":
-        reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=True)
-        yield enumerate(reader, start=1)
+    with path.open(encoding=encoding_of(path), newline="") as file:
+        for separator in ",;\t|":
+            file.seek(0)
+            yield enumerate(csv.reader(file, delimiter=separator, skipinitialspace=True, strict=True), start=1)
 
 
 def _sheets(path: Path) -> Iterator[_Lines]:
@@ -156,8 +178,8 @@ def _cell_text(value: object) -> str:
 
 
 def _jsonl_records(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
-    for number, line in enumerate(io.StringIO(read_text(path), newline=None), start=1):
-        if line.strip():
+    with path.open(encoding=encoding_of(path)) as file:
+        for number, line in ((n, line) for n, line in enumerate(file, start=1) if line.strip()):
             try:
                 record = json.loads(line)
             except ValueError as error:
@@ -174,14 +196,8 @@ def _parquet_records(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
     yield from enumerate((record for batch in batches for record in batch.to_pylist()), start=1)
 
 
-def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> None:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow(columns)
-    for row in rows:
-        cells = (row.get(column) for column in columns)
-        writer.writerow(
-            f"'{c}" if isinstance(c, str) and c.lstrip(" ").startswith(_FORMULA_START) else c for c in cells
-        )
-    write_atomically(path, text.getvalue().encode(errors="backslashreplace"))
+def has_columns(path: Path, required: Sequence[str], aliases: Mapping[str, str] | None = None) -> bool:
+    try:
+        return next(read_table(path, required, aliases), None) is not None
+    except MissingColumnsError:
+        return False

@@ -1,0 +1,2 @@
+loader: question_table
+where: Give a table with image, question, options and answer.

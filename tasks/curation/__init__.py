@@ -1,0 +1,1 @@
+"""From raw pathology material to an audited instruction set."""

@@ -1,0 +1,1 @@
+"""Replaceable providers of tissue masks, cellularity, segmentation and analysis."""
