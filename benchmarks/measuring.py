@@ -1,9 +1,16 @@
 """What the benchmarks share: outside data, peers' environments, and printing."""
 
+import itertools
 import json
+import os
 import subprocess
 import sys
+import time
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
+
+import psutil
 
 ROOT = Path(__file__).resolve().parents[1]
 SHARED = ROOT.parent / "shared"
@@ -55,3 +62,31 @@ def print_header(*names: str) -> None:
     print()
     print_row(*names)
     print_row(*["---"] * len(names))
+
+
+@dataclass
+class Cost:
+    seconds: float
+    cpu_seconds: float  # over every process that the command started
+    peak_gb: float  # the most that they held together, shared pages counted once
+    driver_gb: float
+
+
+def measure(*arguments: object, env: dict[str, str] | None = None) -> Cost:
+    """Run `slideseek`, sampling its processes twice a second."""
+    started, cpu, peak, driver = time.perf_counter(), {}, 0.0, 0.0
+    with psutil.Popen([SLIDESEEK, *map(str, arguments)], env=os.environ | (env or {}), stdout=sys.stderr) as command:
+        for sample in itertools.count():
+            held = 0
+            with suppress(psutil.Error):
+                for process in (command, *command.children(recursive=True)):
+                    with suppress(psutil.Error):
+                        cpu[process.pid] = sum(process.cpu_times()[:2])
+                        held += process.memory_full_info().pss if sample % 10 == 0 else 0  # slow to read
+                driver = max(driver, command.memory_info().rss)
+            peak = max(peak, held)
+            with suppress(psutil.TimeoutExpired):
+                if command.wait(0.5):
+                    sys.exit(f"slideseek {arguments[0]} failed")
+                break
+    return Cost(time.perf_counter() - started, sum(cpu.values()), peak / 1e9, driver / 1e9)

@@ -46,7 +46,9 @@ def mixed_data(folder: Path) -> Path:
         _, turns, words = MIX[name]
         said = []
         for _ in range(1 + rng.poisson(turns - 1)):
-            question, answer = (" ".join(rng.choice(WORDS, max(1, int(rng.lognormal(np.log(n), 0.5))))) for n in (12, words))
+            question, answer = (
+                " ".join(rng.choice(WORDS, max(1, int(rng.lognormal(np.log(n), 0.5))))) for n in (12, words)
+            )
             said += [{"from": "human", "value": question}, {"from": "gpt", "value": answer}]
         shown = [] if name == "text_only" else [str(images[rng.integers(len(images))])]
         said[0]["value"] = "<image>\n" * len(shown) + said[0]["value"]
@@ -98,7 +100,10 @@ def training_table() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         stages = {"stage1": {"epochs": 0}, "stage2": {"batch_size": BATCH, "epochs": 1}}
         settings = TrainSettings.from_profile("tiny", precision="bfloat16", devices=1, **stages)
-        job, processor = TrainJob(settings=settings, out=Path(scratch), key="benchmark"), assemble_processor(settings.model)
+        job, processor = (
+            TrainJob(settings=settings, out=Path(scratch), key="benchmark"),
+            assemble_processor(settings.model),
+        )
         job.work.mkdir(parents=True)
         prepare(read_samples(mixed_data(job.out)), processor, settings, job.prepared, job.out / "left_out.csv")
         read_log(job)
@@ -118,7 +123,10 @@ def inference_table() -> None:
     assemble_model(architecture, processor, torch.bfloat16).save_pretrained(untrained)
     processor.save_pretrained(untrained)
     print_header("Model", "One at a time, answers/s", "Batched, answers/s")
-    for name, source in {"PathChat+ tiny": str(untrained), "SmolVLM-256M": "HuggingFaceTB/SmolVLM-256M-Instruct"}.items():
+    for name, source in {
+        "PathChat+ tiny": str(untrained),
+        "SmolVLM-256M": "HuggingFaceTB/SmolVLM-256M-Instruct",
+    }.items():
         local = LocalModel(ModelSettings(name=source))
         reader, started = local.processor, time.perf_counter()
         for path in paths:

@@ -35,7 +35,10 @@ def main() -> None:
         {
             "image": row["file"],
             "group": row["group"],
-            "conversations": [{"from": "human", "value": f"<image>\n{QUESTION}"}, {"from": "gpt", "value": NAMES[row["label"]]}],
+            "conversations": [
+                {"from": "human", "value": f"<image>\n{QUESTION}"},
+                {"from": "gpt", "value": NAMES[row["label"]]},
+            ],
         }
         for row in rows
         if row["split"] == "train"
@@ -47,10 +50,15 @@ def main() -> None:
 
     model, test = LocalModel(ModelSettings(name=str(out / "model"))), [row for row in rows if row["split"] == "test"]
     with ThreadPoolExecutor(32) as pool:
-        answers = list(pool.map(lambda r: model.complete(Request((user(load_picture(PATCHES / r["file"]), QUESTION),))).text, test))
+        answers = list(
+            pool.map(lambda r: model.complete(Request((user(load_picture(PATCHES / r["file"]), QUESTION),))).text, test)
+        )
     # The prompt is the same for every patch, so shuffling the images is shuffling the answers.
     shuffled = random.Random(0).sample(answers, len(answers))
-    right = [sum(answer == NAMES[row["label"]] for answer, row in zip(given, test, strict=True)) for given in (answers, shuffled)]
+    right = [
+        sum(answer == NAMES[row["label"]] for answer, row in zip(given, test, strict=True))
+        for given in (answers, shuffled)
+    ]
     print_header("Training, minutes", "Test patches", "Named right", "With the images shuffled")
     print_row(minutes, len(test), *(f"{count / len(test):.1%}" for count in right))
 

@@ -68,7 +68,17 @@ def print_scores(scores: "Scores", failure: str | None) -> None:
     print_table(
         ("Model", "Benchmark", "Metric", "Value", "95% interval", "Expected", "Scored", "Unparsed", "Failed"),
         (
-            (m.model, m.benchmark, m.metric, f"{m.value:.3f}", f"{m.ci_low:.3f}, {m.ci_high:.3f}", m.expected, m.n, m.unparsed, m.failed)
+            (
+                m.model,
+                m.benchmark,
+                m.metric,
+                f"{m.value:.3f}",
+                f"{m.ci_low:.3f}, {m.ci_high:.3f}",
+                m.expected,
+                m.n,
+                m.unparsed,
+                m.failed,
+            )
             for m in scores.metrics
             if m.subset == "all"
         ),

@@ -15,7 +15,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for command in (
-    *(demo.demo, screen.screen, operations.view, region.region, slides.inspect, slides.convert),
+    *(demo.demo, demo.pipeline, screen.screen, operations.view, region.region, slides.inspect, slides.convert),
     *(curate.curate, curate.audit, model_commands.train, evaluate.evaluate, evaluate.score),
     *(model_commands.ask, model_commands.serve, operations.mcp, operations.doctor),
 ):

@@ -30,12 +30,19 @@ def train(
     summary = run_flow("train", dataset, out, profile, config, images, dry_run, with_ray=False, devices=devices)[0]
     if dry_run:
         counted = ("stage", "samples", "steps", "tokens", "answer_tokens", "trained_parameters")
-        rows = ([*(f"{getattr(e, n):,}" for n in counted), f"{e.memory_gb:.1f}", f"{e.hours:.2g}"] for e in summary.estimates)
+        rows = (
+            [*(f"{getattr(e, n):,}" for n in counted), f"{e.memory_gb:.1f}", f"{e.hours:.2g}"]
+            for e in summary.estimates
+        )
         print_table([*(name.replace("_", " ").capitalize() for name in counted), "GB a device", "Hours"], rows)
         say(f"Memory and time are estimates, at {tflops:g} TFLOP/s a device.")
     else:
         say(f"{'Up to date' if summary.was_up_to_date else 'Trained'}: {summary.model}")
-        say(f"Registered as {summary.address}" if summary.address else "Not registered; run this again when MLflow is up.")
+        say(
+            f"Registered as {summary.address}"
+            if summary.address
+            else "Not registered; run this again when MLflow is up."
+        )
 
 
 def resolve_model(model: str, config: Path | None, allow_remote: bool = False) -> "ModelSettings":

@@ -37,7 +37,9 @@ def schedule(
 
 
 def doctor(
-    model: Annotated[list[str] | None, Option(help="A MODEL to check, besides those in the config file. May repeat.")] = None,
+    model: Annotated[
+        list[str] | None, Option(help="A MODEL to check, besides those in the config file. May repeat.")
+    ] = None,
     out: Annotated[Path | None, Option(help="An output folder to check.")] = None,
     config: Config = None,
     allow_remote: AllowRemote = False,
@@ -50,7 +52,9 @@ def doctor(
 
     named = [read_yaml(config).get(role) for role in ("model", "supervisor", "explorer", "writer")] if config else []
     states = set()
-    for finding in examine(ModelUse.from_any_config(config, allow_remote), [*(model or []), *(n for n in named if isinstance(n, str))], out):
+    for finding in examine(
+        ModelUse.from_any_config(config, allow_remote), [*(model or []), *(n for n in named if isinstance(n, str))], out
+    ):
         states.add(finding.state)
         say(f"{finding.state:<8}{finding.subject}: {finding.detail}")
     raise Exit(int("problem" in states))

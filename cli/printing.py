@@ -11,7 +11,9 @@ from rich.table import Table
 from slideseek.tasks.progress import plain
 
 # `schedule` sets this, so that a command is parsed as usual and then served instead of run.
-flow_runner: ContextVar[Callable[[str, tuple[Any, ...], dict[str, Any]], None] | None] = ContextVar("runner", default=None)
+flow_runner: ContextVar[Callable[[str, tuple[Any, ...], dict[str, Any]], None] | None] = ContextVar(
+    "runner", default=None
+)
 
 
 def say(text: str) -> None:

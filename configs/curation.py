@@ -8,7 +8,10 @@ from pydantic import Field
 from slideseek.configs.base import Settings
 from slideseek.configs.models import ModelUse
 
-PAPER_MODELS = {"model": "Qwen/Qwen2-7B-Instruct", "image_filter": {"encoder": "MahmoodLab/conchv1_5", "tile_size": 448}}
+PAPER_MODELS = {
+    "model": "Qwen/Qwen2-7B-Instruct",
+    "image_filter": {"encoder": "MahmoodLab/conchv1_5", "tile_size": 448},
+}
 Question = Literal["multiple_choice", "free_response", "conversation", "describe", "feature", "differential"]
 
 
@@ -34,7 +37,14 @@ class CurateSettings(ModelUse):
     exclude: list[Path] = Field(default_factory=list)
     """Folders of benchmark images. Anything that matches one is rejected."""
     questions: dict[Question, float] = Field(
-        default={"multiple_choice": 0.1, "free_response": 0.1, "conversation": 0.05, "describe": 0.15, "feature": 0.5, "differential": 0.1}
+        default={
+            "multiple_choice": 0.1,
+            "free_response": 0.1,
+            "conversation": 0.05,
+            "describe": 0.15,
+            "feature": 0.5,
+            "differential": 0.1,
+        }
     )
     """For each labelled image, the chance of each kind of question, besides its caption."""
     validation_share: float = Field(0.05, ge=0, lt=1)

@@ -118,7 +118,9 @@ class ModelUse(Settings):
     @staticmethod
     def from_any_config(config: Path | None, allow_remote: bool) -> "ModelUse":
         """Take these settings from the config file of any command."""
-        values = {name.lower().replace("-", "_"): value for name, value in (read_yaml(config) if config else {}).items()}
+        values = {
+            name.lower().replace("-", "_"): value for name, value in (read_yaml(config) if config else {}).items()
+        }
         wanted = {name: value for name, value in values.items() if name in ModelUse.model_fields}
         return ModelUse.checked(wanted | ({"allow_remote": True} if allow_remote else {}))
 

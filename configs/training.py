@@ -17,6 +17,8 @@ class ArchitectureSettings(Settings):
     """A transformers ViT, `timm:NAME`, `MahmoodLab/conchv1_5`, or the path of a CONCH v1.5 file."""
     llm: str
     """Any transformers chat model."""
+    llm_layers: int | None = Field(None, ge=1)
+    """Keep only the LLM's first layers, for quick trials. It no longer speaks well until it is trained."""
     tile_size: int = Field(448, ge=28)
     tokens_per_tile: int = Field(128, ge=1)
     pooler_heads: int = Field(8, ge=1)
@@ -90,7 +92,9 @@ class TrainSettings(Recipe):
     def from_profile(cls, profile: str, config: os.PathLike[str] | str | None = None, **overrides: Any) -> Self:
         file = PROFILES / f"{profile.lower()}.yaml"
         if not file.is_file():
-            raise InputError(f"there is no profile {profile}; choose {' or '.join(sorted(p.stem for p in PROFILES.iterdir()))}")
+            raise InputError(
+                f"there is no profile {profile}; choose {' or '.join(sorted(p.stem for p in PROFILES.iterdir()))}"
+            )
         return cls.load(file, config, **overrides)
 
     def recipe(self) -> dict[str, Any]:

@@ -1,4 +1,7 @@
-"""One loader a layout. Each reads the data as its publisher ships it, and raises FileNotFoundError when it is absent."""
+"""One loader a layout.
+
+Each reads the data as its publisher ships it, and raises FileNotFoundError when it is absent.
+"""
 
 import json
 import re
@@ -115,7 +118,11 @@ def question_table(root: Path, entry: BenchmarkEntry) -> Iterator[Item]:
         listed = lettered(row.list_in("options"))
         options = in_columns or {key: re.sub(rf"^\(?{key}[.)] +", "", text) for key, text in listed.items()}
         given = row.cells["answer"].casefold()
-        keys = [key for key, text in options.items() if given in (key.casefold(), text.casefold(), f"{key}) {text}".casefold())]
+        keys = [
+            key
+            for key, text in options.items()
+            if given in (key.casefold(), text.casefold(), f"{key}) {text}".casefold())
+        ]
         if len(options) < 2 or len(keys) != 1:
             raise row.error("it needs two or more options, and an answer that is the letter or text of exactly one")
         question = choice_question(_with_context(row, row.cells["question"]), options)
@@ -128,7 +135,9 @@ def caption_table(root: Path, entry: BenchmarkEntry) -> Iterator[Item]:
 
 
 def case_table(root: Path, entry: BenchmarkEntry) -> Iterator[Item]:
-    return (_from_row(row, kind="differential", answer=row.cells["diagnosis"]) for row in _rows(root, "image", "diagnosis"))
+    return (
+        _from_row(row, kind="differential", answer=row.cells["diagnosis"]) for row in _rows(root, "image", "diagnosis")
+    )
 
 
 def multipathqa(root: Path, entry: BenchmarkEntry) -> Iterator[Item]:
@@ -138,7 +147,11 @@ def multipathqa(root: Path, entry: BenchmarkEntry) -> Iterator[Item]:
         cells, subset = row.cells, row.cells["benchmark_name"]
         options = {str(number): text for number, text in enumerate(row.list_in("options"), start=1)}
         listing, answer = "\n".join(f"{key}. {text}" for key, text in options.items()), cells["answer"]
-        prompt = cells["prompt"].replace("{{", "{").replace("}}", "}") if subset in ("tcga", "gtex", "panda") else cells["prompt"]
+        prompt = (
+            cells["prompt"].replace("{{", "{").replace("}}", "}")
+            if subset in ("tcga", "gtex", "panda")
+            else cells["prompt"]
+        )
         question = prompt.replace("{options}", listing) if "{options}" in prompt else f"{prompt}\n{listing}".strip()
         if subset == "gtex":
             answer = next((key for key, text in options.items() if text == answer), "")
@@ -146,10 +159,29 @@ def multipathqa(root: Path, entry: BenchmarkEntry) -> Iterator[Item]:
         if answer not in options:
             raise row.error("its answer is not one of its options")
         slide = slides.get(cells["image_path"], root / cells["image_path"])
-        yield Item(f"{subset}/{cells['benchmark_id']}", "choice", answer, question, options, slide=slide, subset=subset, group=slide.name)
+        yield Item(
+            f"{subset}/{cells['benchmark_id']}",
+            "choice",
+            answer,
+            question,
+            options,
+            slide=slide,
+            subset=subset,
+            group=slide.name,
+        )
 
 
 LOADERS: dict[str, Callable[[Path, BenchmarkEntry], Iterator[Item]]] = {
     loader.__name__: loader
-    for loader in (pathmmu, bracs, unitopatho, hicervix, image_folder, question_table, caption_table, case_table, multipathqa)
+    for loader in (
+        pathmmu,
+        bracs,
+        unitopatho,
+        hicervix,
+        image_folder,
+        question_table,
+        caption_table,
+        case_table,
+        multipathqa,
+    )
 }

@@ -53,4 +53,6 @@ def labelled_images(path: Path) -> Iterator[Row]:
         *folders, _ = image.relative_to(path).parts
         split = folders.pop(0) if len(folders) > 1 and folders[0].lower() in _SPLITS else ""
         if folders:
-            yield Row(path / "folders", number, {"image": str(image.relative_to(path)), "label": folders[0], "split": split})
+            yield Row(
+                path / "folders", number, {"image": str(image.relative_to(path)), "label": folders[0], "split": split}
+            )

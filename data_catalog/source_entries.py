@@ -6,6 +6,7 @@ from typing import Literal
 from pydantic import Field
 
 from slideseek.configs.base import Settings
+from slideseek.configs.curation import Question
 from slideseek.data_catalog.vocabulary import Category, builtin_vocabulary, category_of
 
 Kind = Literal["captions", "labels", "cases", "documents", "regions", "questions", "photos", "verdicts"]
@@ -33,6 +34,8 @@ class Source(Settings):
     """What each folder name or label stands for."""
     prompt: Path | None = None
     """A Jinja template for synthesis, in place of the one for this kind. It is given `text` and `turns`."""
+    questions: dict[Question, float] | None = None
+    """In place of the run's setting of this name."""
     magnifications: tuple[float, ...] = (20, 5, 1.25)
     """At which annotated regions are read."""
     fields_per_slide: int = Field(12, ge=1, le=10_000)

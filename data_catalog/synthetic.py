@@ -2,6 +2,7 @@
 
 import csv
 import json
+import shutil
 from pathlib import Path
 from typing import Any
 
@@ -93,3 +94,15 @@ def draw_cohort(folder: Path, slides: int = 3, seed: int = 0) -> Path:
     with table.open("w", newline="") as file:
         csv.writer(file).writerows(rows)
     return table
+
+
+def draw_demo(folder: Path) -> Path:
+    """Draw slides to train on, to evaluate on and to screen; return the pipeline's config file."""
+    for seed, (name, slides) in enumerate({"cohort": 3, "held-out": 3, "training": 9}.items()):
+        draw_cohort(folder / name, slides, seed)
+    source = (
+        "name: synthetic\npath: training/cohort.csv\nlicence: drawn by slideseek\noutside_is_normal: true\n"
+        "fields_per_slide: 8\n"
+    )
+    (folder / "slides.yaml").write_text(source)
+    return Path(shutil.copy(Path(__file__).with_name("demo_pipeline.yaml"), folder / "pipeline.yaml"))

@@ -97,7 +97,9 @@ def read_table(path: Path, required: Sequence[str], aliases: Mapping[str, str] |
         raise InputError(f"cannot read {path}: {error.strerror or error}") from None
     except (csv.Error, zipfile.BadZipFile, KeyError, ValueError) as error:
         raise InputError(f"{path} is not a readable table: {error}") from None
-    raise MissingColumnsError(f"{path} has no header row with the column{'s' * (len(required) > 1)} {', '.join(required)}")
+    raise MissingColumnsError(
+        f"{path} has no header row with the column{'s' * (len(required) > 1)} {', '.join(required)}"
+    )
 
 
 _Lines = Iterator[tuple[int, list[str]]]

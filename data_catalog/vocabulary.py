@@ -116,11 +116,15 @@ class Vocabulary:
             return True
         listed = (term for term in self.terms if term.name.casefold() == truth.casefold())
         term = self.identify(truth, site) or next(listed, None)
-        if term and any(wanted <= wording | term.wordings[0] | {"nst", "pannet", "wilms", "tumor"} for wording in term.wordings):
+        if term and any(
+            wanted <= wording | term.wordings[0] | {"nst", "pannet", "wilms", "tumor"} for wording in term.wordings
+        ):
             return self.identify(answer, term.site) == term
         words, sites = self._words(said), self.sites_in(said)
         same_site = not sites or sites <= (self.sites_in(truth) | self.sites_in(site or ""))
-        return bool(wanted) and wanted <= words and same_site and not ((words - wanted) & _DECISIVE or _HEDGE.search(said))
+        return (
+            bool(wanted) and wanted <= words and same_site and not ((words - wanted) & _DECISIVE or _HEDGE.search(said))
+        )
 
 
 def _differs(words: frozenset[str], term: Term) -> bool:

@@ -6,14 +6,22 @@ from typing import TYPE_CHECKING, Any
 from slideseek.flows.environment import prepare_environment
 
 if TYPE_CHECKING:
+    from slideseek.flows.curation import curate
     from slideseek.flows.evaluation import evaluate
     from slideseek.flows.scoring import score
-    from slideseek.flows.curation import curate
     from slideseek.flows.screening import screen
     from slideseek.flows.training import train
+    from slideseek.flows.whole_pipeline import pipeline
 
-__all__ = ["curate", "evaluate", "score", "screen", "train"]
-_MODULES = {"curate": "curation", "evaluate": "evaluation", "score": "scoring", "screen": "screening", "train": "training"}
+__all__ = ["curate", "evaluate", "pipeline", "score", "screen", "train"]
+_MODULES = {
+    "curate": "curation",
+    "evaluate": "evaluation",
+    "pipeline": "whole_pipeline",
+    "score": "scoring",
+    "screen": "screening",
+    "train": "training",
+}
 
 prepare_environment()
 

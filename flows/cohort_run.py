@@ -5,7 +5,6 @@ import threading
 import time
 from collections import Counter
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from slideseek.flows.tracking import Run
 from slideseek.models.identity import digest_of
@@ -117,7 +116,11 @@ class CohortRun:
             self._published = time.monotonic()
             lines = [self._lines[entry.id] for entry in self._entries]
             try:
-                self.folder.share(*write_worklist(self.folder.root, lines, {role: m.label for role, m in self._screener.roles.items()}))
+                self.folder.share(
+                    *write_worklist(
+                        self.folder.root, lines, {role: m.label for role, m in self._screener.roles.items()}
+                    )
+                )
             except OSError as error:
                 self.stopped = f"the cohort table cannot be saved: {error.strerror or error}"
             return CohortSummary(self.folder.place, lines, self._screened, self._new_failures, self.stopped)

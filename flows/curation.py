@@ -15,17 +15,24 @@ from slideseek.flows.model_actors import hosted_models
 from slideseek.flows.registry import localised
 from slideseek.flows.services import ray_cluster
 from slideseek.flows.tracking import tracked
+from slideseek.models.identity import model_identity
 from slideseek.tasks.curation.curator import Curator
 from slideseek.tasks.curation.llm_stages import FREE_TEXT, PROMPTS, LLMStages
 from slideseek.tasks.curation.publishing import publish
 from slideseek.tasks.curation.sources import resolve_sources
+from slideseek.tasks.dataset import MANIFEST, is_whole, read_manifest
 from slideseek.tasks.files import temporary_name
+from slideseek.tasks.progress import tell
 from slideseek.tasks.reports.folder import locked_output
 
 
 @embedded_flow
 def curate(
-    sources: str | Path | Sequence[str | Path], out: str | Path, config: str | Path | None = None, profile: str = "tiny", **settings: Any
+    sources: str | Path | Sequence[str | Path],
+    out: str | Path,
+    config: str | Path | None = None,
+    profile: str = "tiny",
+    **settings: Any,
 ) -> dict[str, Any]:
     """Curate sources into an instruction set, and return its manifest."""
     chosen, root = CurateSettings.load(config, **settings), Path(out).expanduser().absolute()
@@ -39,19 +46,34 @@ def curate(
     with locked_output(root) as state, tracked("curate", chosen) as run:
         curator = as_task("load", lambda: Curator(described, chosen, root, state))
         as_task("readable", curator.reject_unreadable)
+        key = curator.key({role: model_identity(model) for role, model in models.items()})
+        if (root / MANIFEST).exists() and (earlier := read_manifest(root)).get("key") == key and is_whole(root):
+            tell("The data set is up to date.")
+            return deliver(earlier)
         as_task("duplicates", curator.reject_duplicates)
         run.metrics(as_task("image-filter", lambda: filter_images(curator)))
         curator.finish_stage("image filter")
         as_task("llm-stages", lambda: _ask_llms(curator, models))
         staged = temporary_name(state / "shards")
         staged.mkdir()
-        as_task("synthesis", lambda: curator.synthesise(staged, models["synthesis"].name if "synthesis" in models else ""))
-        manifest = as_task("publish", lambda: publish(curator, staged))
+        as_task(
+            "synthesis", lambda: curator.synthesise(staged, models["synthesis"].name if "synthesis" in models else "")
+        )
+        manifest = as_task("publish", lambda: publish(curator, staged, key))
         run.parameters({"dataset_version": manifest["version"]})
-        run.metrics(manifest["counts"]["totals"] | {f"after {s}": sum(n.values()) for s, n in curator.funnel.remaining.items()})
+        run.metrics(
+            manifest["counts"]["totals"] | {f"after {s}": sum(n.values()) for s, n in curator.funnel.remaining.items()}
+        )
         run.artifact(PROMPTS.folder, "prompts")
         run.artifact(root / "data" / manifest["version"], "data")
-        for name in ("card.html", "composition.png", "audit.html", f"audit-{manifest['version']}.csv", "rejected.csv", "llava.json"):
+        for name in (
+            "card.html",
+            "composition.png",
+            "audit.html",
+            f"audit-{manifest['version']}.csv",
+            "rejected.csv",
+            "llava.json",
+        ):
             run.artifact(root / name)
         return deliver(manifest)
 
@@ -68,7 +90,9 @@ def _ask_llms(curator: Curator, models: dict[str, Any]) -> None:
         stages = LLMStages(hosted.call, models, width)
         if "filter" in models:
             right, total = stages.check_filter()
-            notes["text filter"] = f"{models['filter'].name}; right on {right} of {total} model-labelled example captions"
+            notes["text filter"] = (
+                f"{models['filter'].name}; right on {right} of {total} model-labelled example captions"
+            )
             curator.partitions.update("Text filter", stages.filter_text)
         curator.finish_stage("text filter")
         curator.partitions.update("Synthesis", partial(stages.draft, curator.sources))

@@ -14,7 +14,19 @@ from slideseek.configs.errors import SlideSeekError
 from slideseek.configs.home import home_folder
 from slideseek.configs.models import ModelUse
 
-_LIBRARIES = ("openslide", "tifffile", "zarr", "cv2", "ray", "prefect", "mlflow", "openai", "torch", "torchvision", "timm")
+_LIBRARIES = (
+    "openslide",
+    "tifffile",
+    "zarr",
+    "cv2",
+    "ray",
+    "prefect",
+    "mlflow",
+    "openai",
+    "torch",
+    "torchvision",
+    "timm",
+)
 _LEAST_FREE_GB = 5
 _REINSTALL = "Run `make install` in a new environment."
 
@@ -36,11 +48,18 @@ def examine(settings: ModelUse, models: list[str], out: Path | None) -> Iterator
         ("DeepSpeed", lambda: version("deepspeed"), f"Only `train` needs it. {_REINSTALL}", "note"),
         ("WordNet", _wordnet, "Only caption benchmarks need it.", "note"),
         ("Prefect", partial(_server, "PREFECT_API_URL", "/health"), "Start it, or unset PREFECT_API_URL.", "problem"),
-        ("MLflow", partial(_server, "MLFLOW_TRACKING_URI", "/health"), "Start it, or unset MLFLOW_TRACKING_URI.", "problem"),
+        (
+            "MLflow",
+            partial(_server, "MLFLOW_TRACKING_URI", "/health"),
+            "Start it, or unset MLFLOW_TRACKING_URI.",
+            "problem",
+        ),
         ("Ray", _ray, "Start the cluster, or unset RAY_ADDRESS.", "problem"),
     ]
     checks += [("Output folder", partial(_disk, out), "Choose another, or free some space.", "problem")] if out else []
-    checks += [(name, partial(_model, settings, name), "", "problem") for name in dict.fromkeys([*models, *settings.models])]
+    checks += [
+        (name, partial(_model, settings, name), "", "problem") for name in dict.fromkeys([*models, *settings.models])
+    ]
     for subject, check, remedy, severity in checks:
         try:
             yield Finding(subject, "ok", check())
@@ -123,4 +142,6 @@ def _model(settings: ModelUse, name: str) -> str:
     from slideseek.models.pretrained import loading
 
     with loading(model.name):
-        return f"a {AutoConfig.from_pretrained(model.name, revision=model.revision).model_type} model, to run in process"
+        return (
+            f"a {AutoConfig.from_pretrained(model.name, revision=model.revision).model_type} model, to run in process"
+        )

@@ -49,7 +49,10 @@ def evaluate(
     chosen, root = EvaluateSettings.load(config, **settings), Path(out).expanduser().absolute()
     models = _named_models(chosen)
     names = [benchmarks] if isinstance(benchmarks, str | Path) else benchmarks
-    loaded = [load_benchmark(str(name), Path(data).expanduser() if data else None, chosen.limit, chosen.seed) for name in names]
+    loaded = [
+        load_benchmark(str(name), Path(data).expanduser() if data else None, chosen.limit, chosen.seed)
+        for name in names
+    ]
     if len({benchmark.name for benchmark in loaded}) < len(loaded):
         raise InputError("two benchmarks have the same name")
     if any(item.kind == "caption" for benchmark in loaded for item in benchmark.items):
@@ -59,7 +62,10 @@ def evaluate(
     with locked_output(root) as state, tracked("evaluate", chosen) as run, ray_cluster():
         predictions: dict[str, list[Prediction]] = defaultdict(list)
         for name, model in models.items():
-            for answers in (_through_slideseek(name, model, loaded, chosen, root), _directly(name, model, loaded, chosen, state)):
+            for answers in (
+                _through_slideseek(name, model, loaded, chosen, root),
+                _directly(name, model, loaded, chosen, state),
+            ):
                 for condition, found in answers:
                     label = f"{name}, {condition}" if condition else name
                     predictions[label] += found
@@ -74,14 +80,22 @@ def evaluate(
 def _named_models(settings: EvaluateSettings) -> dict[str, ModelSettings]:
     if not settings.model:
         raise InputError("give at least one --model")
-    named = {}
+    named: dict[str, ModelSettings] = {}
     for given in dict.fromkeys(settings.model):
         baseline = None if given in settings.models else baselines().get(given.lower())
         if baseline and not baseline.id:
-            raise InputError(f"{baseline.title} needs {baseline.needs}. Give it as NAME@BASE_URL, or in the config file")
+            raise InputError(
+                f"{baseline.title} needs {baseline.needs}. Give it as NAME@BASE_URL, or in the config file"
+            )
         model = settings.resolve(baseline.id if baseline and baseline.id else given)
         parts = Path(model.name).parts
-        name = given if given in settings.models or baseline else _plain_name("-".join(parts[-2:] if parts[-1] in ("model", "latest") or parts[-1].isdigit() else parts[-1:]))
+        name = (
+            given
+            if given in settings.models or baseline
+            else _plain_name(
+                "-".join(parts[-2:] if parts[-1] in ("model", "latest") or parts[-1].isdigit() else parts[-1:])
+            )
+        )
         named[name if name not in named else f"{name}-{len(named) + 1}"] = localised(model)
     return named
 
@@ -90,12 +104,20 @@ def _plain_name(name: str) -> str:
     return re.sub(r"[^\w.+-]+", "-", name.partition("@http")[0]).strip("-.") or "model"
 
 
-def _directly(name: str, model: ModelSettings, benchmarks: list[Benchmark], settings: EvaluateSettings, state: Path) -> _Answers:
+def _directly(
+    name: str, model: ModelSettings, benchmarks: list[Benchmark], settings: EvaluateSettings, state: Path
+) -> _Answers:
     runs: list[tuple[Benchmark, Showing, str]] = []
     for benchmark in benchmarks:
-        runs += [(benchmark, "images", "annotated fields" if benchmark.slides else "")] if benchmark.ask_directly else []
+        runs += (
+            [(benchmark, "images", "annotated fields" if benchmark.slides else "")] if benchmark.ask_directly else []
+        )
         runs += [(benchmark, "no-image", "no image")] if "no-image" in settings.controls else []
-        runs += [(benchmark, "thumbnail", "thumbnail")] if "thumbnail" in settings.controls and benchmark.items[0].slide else []
+        runs += (
+            [(benchmark, "thumbnail", "thumbnail")]
+            if "thumbnail" in settings.controls and benchmark.items[0].slide
+            else []
+        )
     if not runs:
         return
     width = 2 * (settings.limits.concurrency if model.base_url else model.batch_size)
@@ -103,14 +125,22 @@ def _directly(name: str, model: ModelSettings, benchmarks: list[Benchmark], sett
         for benchmark, showing, condition in runs:
 
             def ask_all(benchmark: Benchmark = benchmark, showing: Showing = showing) -> list[Prediction]:
-                answers = side_by_side(lambda item: ask_item(hosted.call, benchmark.name, item, showing, settings.seed), benchmark.items, width)
-                return sorted(Progress(f"{name} on {benchmark.name}", len(benchmark.items)).over(answers), key=lambda p: p.id)
+                answers = side_by_side(
+                    lambda item: ask_item(hosted.call, benchmark.name, item, showing, settings.seed),
+                    benchmark.items,
+                    width,
+                )
+                return sorted(
+                    Progress(f"{name} on {benchmark.name}", len(benchmark.items)).over(answers), key=lambda p: p.id
+                )
 
             yield condition, as_task("ask", ask_all)
 
 
-def _through_slideseek(name: str, model: ModelSettings, benchmarks: list[Benchmark], settings: EvaluateSettings, root: Path) -> _Answers:
-    shared = settings.model_dump(include=set(ModelUse.model_fields)) | {"model": name}
+def _through_slideseek(
+    name: str, model: ModelSettings, benchmarks: list[Benchmark], settings: EvaluateSettings, root: Path
+) -> _Answers:
+    shared: dict[str, Any] = settings.model_dump(include=set(ModelUse.model_fields)) | {"model": name}
     shared["models"] |= {name: model.model_dump()}
 
     def screened(benchmark: Benchmark, condition: str, **changes: Any) -> tuple[str, list[Prediction]]:
@@ -126,7 +156,9 @@ def _through_slideseek(name: str, model: ModelSettings, benchmarks: list[Benchma
     for benchmark in (benchmark for benchmark in benchmarks if benchmark.slides):
         viewed: list[int] = []
         for pair in product(settings.supervisors or ["builtin"], settings.explorers or ["builtin"]):
-            agents = {role: agent for role, agent in zip(("supervisor", "explorer"), pair, strict=True) if agent != "builtin"}
+            agents = {
+                role: agent for role, agent in zip(("supervisor", "explorer"), pair, strict=True) if agent != "builtin"
+            }
             described = " and ".join(f"{role} {_plain_name(agent)}" for role, agent in agents.items())
             condition, found = screened(benchmark, f"SlideSeek with {described}" if agents else "SlideSeek", **agents)
             viewed = viewed or [sum(prediction.walk.get(power, 0) for power in POWERS) for prediction in found]
@@ -141,7 +173,10 @@ def _remember(name: str, model: ModelSettings, scores: Scores) -> None:
     parts = [
         f"{m.benchmark} {m.metric} {cell_text(m)}, n = {m.n}"
         for m in scores.metrics
-        if m.model in (name, f"{name}, SlideSeek") and m.subset == "all" and m.metric in ("accuracy", "top1", "meteor") and not m.failed
+        if m.model in (name, f"{name}, SlideSeek")
+        and m.subset == "all"
+        and m.metric in ("accuracy", "top1", "meteor")
+        and not m.failed
     ]
     if parts:
         remember_evaluation(model, f"Its latest evaluation, on {date.today()}: {'; '.join(parts)}.")

@@ -8,6 +8,7 @@ from typing import Any
 import ray
 
 from slideseek.configs.curation import ImageFilterSettings
+from slideseek.data_catalog.image_folders import images_under
 from slideseek.flows.model_actors import fetch, use_every_core
 from slideseek.flows.services import ray_cluster
 from slideseek.models.identity import digest_of
@@ -15,14 +16,15 @@ from slideseek.models.interface import Reply
 from slideseek.models.reply_store import ReplyStore
 from slideseek.tasks.curation.curator import Curator
 from slideseek.tasks.curation.records import LABELLED, chance
-from slideseek.data_catalog.image_folders import images_under
 from slideseek.tasks.progress import Progress
 
 _MOST_EXAMPLES, _FEWEST_EXAMPLES, _HELD_OUT, _BATCH = 400, 8, 0.25, 16
 
 
 class _FilterHost:
-    def fit(self, settings: ImageFilterSettings, pathology: list[str], other: list[str], weights: Path, seed: int) -> None:
+    def fit(
+        self, settings: ImageFilterSettings, pathology: list[str], other: list[str], weights: Path, seed: int
+    ) -> None:
         from slideseek.tasks.curation.image_filter import Examples, ImageClassifier
 
         use_every_core()
@@ -37,12 +39,18 @@ def filter_images(curator: Curator) -> dict[str, float]:
     """Return the held-out precision and recall; nothing when the filter could not be run."""
     settings, seed, notes = curator.settings.image_filter, curator.settings.seed, curator.funnel.notes
     pathology, other = _examples(curator, settings.pathology, LABELLED), _examples(curator, settings.other, ("photos",))
-    if not settings.encoder or min(sum(map(len, pathology)), sum(map(len, other))) < _FEWEST_EXAMPLES or not (pathology[1] and other[1]):
+    if (
+        not settings.encoder
+        or min(sum(map(len, pathology)), sum(map(len, other))) < _FEWEST_EXAMPLES
+        or not (pathology[1] and other[1])
+    ):
         lack = f"it needs {_FEWEST_EXAMPLES} labelled pathology images and as many photographs to learn from"
         notes["image filter"] = f"not run: {lack if settings.encoder else 'no encoder is set'}"
         return {}
     digests = {path: fact.digest for path, fact in curator.facts.items()}
-    key = digest_of(settings.encoder, settings.tile_size, settings.steps, seed, [digests[p] for p in pathology[0] + other[0]])
+    key = digest_of(
+        settings.encoder, settings.tile_size, settings.steps, seed, [digests[p] for p in pathology[0] + other[0]]
+    )
     store = ReplyStore(curator.state / "replies.sqlite")
     paths = list(dict.fromkeys(pathology[1] + other[1] + curator.images(lambda kind: kind not in LABELLED)))
     if fresh := [path for path in paths if not store.get(key, digests[path])]:
@@ -58,9 +66,13 @@ def filter_images(curator: Curator) -> dict[str, float]:
             ray.kill(host)
     verdicts = {path: json.loads(reply.text) for path in paths if (reply := store.get(key, digests[path]))}
     found, mistaken = (sum(verdicts[path] for path in held_out) for _, held_out in (pathology, other))
-    scores = {"image_filter_precision": found / max(1, found + mistaken), "image_filter_recall": found / len(pathology[1])}
+    scores = {
+        "image_filter_precision": found / max(1, found + mistaken),
+        "image_filter_recall": found / len(pathology[1]),
+    }
     notes["image filter"] = (
-        f"{settings.encoder}; precision {scores['image_filter_precision']:.1%} and recall {scores['image_filter_recall']:.1%} "
+        f"{settings.encoder}; precision {scores['image_filter_precision']:.1%} "
+        f"and recall {scores['image_filter_recall']:.1%} "
         f"on {len(pathology[1])} pathology and {len(other[1])} other held-out images"
     )
     curator.reject_by_image(verdicts)
@@ -70,11 +82,21 @@ def filter_images(curator: Curator) -> dict[str, float]:
 def _examples(curator: Curator, folder: Path | None, kinds: tuple[str, ...]) -> tuple[list[str], list[str]]:
     """Return images to train on and images held out, which share no group."""
     if folder:
-        groups = {path: curator.facts[path].digest for path in curator.examine(list(map(os.fspath, images_under(folder.absolute()))))}
+        groups = {
+            path: curator.facts[path].digest
+            for path in curator.examine(list(map(os.fspath, images_under(folder.absolute()))))
+        }
     else:
-        groups = {i: group for kind, group, images in curator.partitions.kept("kind", "group", "images") if kind in kinds for i in images}
+        groups = {
+            i: group
+            for kind, group, images in curator.partitions.kept("kind", "group", "images")
+            if kind in kinds
+            for i in images
+        }
     seed = curator.settings.seed
     chosen = sorted(groups, key=lambda path: chance(seed, curator.facts[path].digest))[:_MOST_EXAMPLES]
     names = sorted({groups[path] for path in chosen}, key=lambda group: chance(seed, "filter", group))
     held_out = set(names[: round(len(names) * _HELD_OUT)])
-    return [path for path in chosen if groups[path] not in held_out], [path for path in chosen if groups[path] in held_out]
+    return [path for path in chosen if groups[path] not in held_out], [
+        path for path in chosen if groups[path] in held_out
+    ]

@@ -41,7 +41,10 @@ class LocalSession:
 
     @cached_property
     def _gateway(self) -> Gateway:
-        loaded = {model.label: open_model(model) for model in {m.label: m for m in self._roles.values() if not m.base_url}.values()}
+        loaded = {
+            model.label: open_model(model)
+            for model in {m.label: m for m in self._roles.values() if not m.base_url}.values()
+        }
         routes = {role: Route(model, model.api_key(), loaded.get(model.label)) for role, model in self._roles.items()}
         return Gateway(routes, self.settings.limits, self.out / ".slideseek" / "session.sqlite")
 
@@ -66,14 +69,18 @@ class LocalSession:
 
     def _entry(self, tools: RegionTools) -> Entry:
         slide = tools.source.slide
-        return Entry(id=f"{Path(slide).stem}-{digest_of(slide)[:6]}", slide=slide, mpp=tools.source.mpp, context=tools.context)
+        return Entry(
+            id=f"{Path(slide).stem}-{digest_of(slide)[:6]}", slide=slide, mpp=tools.source.mpp, context=tools.context
+        )
 
     def _plan_file(self, tools: RegionTools) -> Path:
         return self.out / f"plan-{safe_name(self._entry(tools).id)}.json"
 
     def plan(self, tools: RegionTools, settings: ScreenSettings) -> SlidePlan:
         planned = plan_slide(Screener(settings, self._roles), self._entry(tools), ThreadRuntime(self.call))
-        write_atomically(self._plan_file(tools), Plan(settings=settings, slides=[planned]).model_dump_json(indent=1).encode())
+        write_atomically(
+            self._plan_file(tools), Plan(settings=settings, slides=[planned]).model_dump_json(indent=1).encode()
+        )
         with tracked("plan", settings) as run:
             run.artifact(self._plan_file(tools))
         return planned
@@ -86,13 +93,22 @@ class LocalSession:
             raise InputError("the plan is stale: the slide's context has changed")
         return self.review(tools, plan.settings, plan=plan, drop=drop)
 
-    def review(self, tools: RegionTools, settings: ScreenSettings, continuing: bool = False, plan: Plan | None = None, drop: list[str] | None = None) -> Result:
+    def review(
+        self,
+        tools: RegionTools,
+        settings: ScreenSettings,
+        continuing: bool = False,
+        plan: Plan | None = None,
+        drop: list[str] | None = None,
+    ) -> Result:
         screener, entry, folder = Screener(settings, self._roles), self._entry(tools), ResultsFolder(self.out)
         screener.evaluation = latest_evaluation(self._roles["model"]) if self._roles else None
         with folder.locked(), tracked("continued review" if continuing else "review", settings) as run:
             cohort = CohortRun(folder, screener, [entry], run)
             for job in cohort.triage(plan.jobs(screener, drop or []) if plan else {}, continuing):
-                screened = screener.screen(job, ThreadRuntime(self.call), folder.load(entry.id) if job.continues else None)
+                screened = screener.screen(
+                    job, ThreadRuntime(self.call), folder.load(entry.id) if job.continues else None
+                )
                 cohort.finish(job, screened)
                 return screened.result
         return folder.result(entry.id) or screener.blank_result(entry)

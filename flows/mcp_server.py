@@ -46,7 +46,9 @@ class SlideOperations:
     def _allowed(self, name: str) -> Path:
         candidates = [(folder / name).resolve() for folder in self._folders]
         path = next((path for path in candidates if path.exists()), candidates[0])
-        if not all(any(file.resolve().is_relative_to(f) for f in self._folders) for file in (path, *member_files(path))):
+        if not all(
+            any(file.resolve().is_relative_to(f) for f in self._folders) for file in (path, *member_files(path))
+        ):
             raise InputError(f"{name} is outside the folders that this server was given")
         return path
 
@@ -65,7 +67,12 @@ class SlideOperations:
 
     def list_slides(self) -> list[str]:
         """List the slides in this server's folders."""
-        return [str(slide) for folder in self._folders for slide in find_slides(folder) if slide.resolve().is_relative_to(folder)]
+        return [
+            str(slide)
+            for folder in self._folders
+            for slide in find_slides(folder)
+            if slide.resolve().is_relative_to(folder)
+        ]
 
     def list_drivers(self) -> list[dict[str, Any]]:
         """List the drivers, what each offers, and whether it is local."""
@@ -79,7 +86,15 @@ class SlideOperations:
         found = {"mpp": chart.scale.mpp or "scale unknown", "regions": regions, "unsuitable": chart.unsuitable}
         return chart.facts.model_dump() | found | {"context": opened.tools.context.model_dump(), "focus": opened.focus}
 
-    def set_context(self, slide: str, site: str | None = None, sex: str | None = None, stain: str | None = None, context: str | None = None, mpp: float | None = None) -> dict[str, Any]:
+    def set_context(
+        self,
+        slide: str,
+        site: str | None = None,
+        sex: str | None = None,
+        stain: str | None = None,
+        context: str | None = None,
+        mpp: float | None = None,
+    ) -> dict[str, Any]:
         """Remember a slide's site, stain and so on for every later call. What is left out stays as it was."""
         opened, given = self._open(slide), Context(site=site, sex=sex, stain=stain, context=context)
         if mpp is not None:
@@ -96,10 +111,17 @@ class SlideOperations:
         """Show a region as an image, with the scale delivered."""
         tools = self._open(slide).tools
         seen = tools.view(self._place(slide, region), mpp)
-        tools.trace.append({"event": "view", "destination": "MCP client", "images": [{"box": seen.box, "mpp": seen.mpp}]})
-        return [f"{tuple(seen.box)} at {tools.chart.scale.describe(seen.downsample)}", Image(data=encode_jpeg(seen.pixels), format="jpeg")]
+        tools.trace.append(
+            {"event": "view", "destination": "MCP client", "images": [{"box": seen.box, "mpp": seen.mpp}]}
+        )
+        return [
+            f"{tuple(seen.box)} at {tools.chart.scale.describe(seen.downsample)}",
+            Image(data=encode_jpeg(seen.pixels), format="jpeg"),
+        ]
 
-    def analyze_region(self, slide: str, question: str, region: Place | None = None, mpp: float | None = None) -> dict[str, Any]:
+    def analyze_region(
+        self, slide: str, question: str, region: Place | None = None, mpp: float | None = None
+    ) -> dict[str, Any]:
         """Ask the pathology model one question about one region."""
         return self._open(slide).tools.analyze(question, self._place(slide, region), mpp)
 
@@ -111,7 +133,9 @@ class SlideOperations:
         """Measure the tissue in a GeoJSON annotation file, or in a region."""
         return self._open(slide).tools.coverage(self._allowed(annotation) if annotation else self._place(slide, region))
 
-    def segment_at_point(self, slide: str, x: int, y: int, magnification: float = 5, driver: str | None = None) -> dict[str, Any]:
+    def segment_at_point(
+        self, slide: str, x: int, y: int, magnification: float = 5, driver: str | None = None
+    ) -> dict[str, Any]:
         """Outline the object at a point."""
         return self._open(slide).tools.segment(x, y, magnification, driver)
 
@@ -122,9 +146,13 @@ class SlideOperations:
     def _review_settings(self, slide: str, region: Place | None, **given: Any) -> ScreenSettings:
         place = self._place(slide, region)
         given["region"] = place if self._open(slide).focus else None
-        return ScreenSettings.checked(self._session.settings.model_dump() | {k: v for k, v in given.items() if v is not None})
+        return ScreenSettings.checked(
+            self._session.settings.model_dump() | {k: v for k, v in given.items() if v is not None}
+        )
 
-    def plan_review(self, slide: str, question: str | None = None, region: Place | None = None, max_fields: int | None = None) -> dict[str, Any]:
+    def plan_review(
+        self, slide: str, question: str | None = None, region: Place | None = None, max_fields: int | None = None
+    ) -> dict[str, Any]:
         """Give a review's regions, checklist and estimated cost, sending no image. `run_plan` runs it."""
         settings = self._review_settings(slide, region, question=question, max_fields=max_fields)
         return self._session.plan(self._open(slide).tools, settings).model_dump(exclude={"entry"})
@@ -133,11 +161,24 @@ class SlideOperations:
         """Run the slide's latest plan as it stands, less the islands whose labels are in `drop`."""
         return self._session.run_plan(self._open(slide).tools, drop or []).model_dump(include=_REVIEW_PARTS)
 
-    def review_slide(self, slide: str, question: str | None = None, checklist: list[Feature] | None = None, region: Place | None = None, max_fields: int | None = None, continue_review: bool = False) -> dict[str, Any]:
-        """Search the slide, or its focus, to answer a question; with none, to diagnose. `continue_review` extends the last."""
+    def review_slide(
+        self,
+        slide: str,
+        question: str | None = None,
+        checklist: list[Feature] | None = None,
+        region: Place | None = None,
+        max_fields: int | None = None,
+        continue_review: bool = False,
+    ) -> dict[str, Any]:
+        """Search the slide, or its focus, to answer a question; with none, to diagnose.
+
+        `continue_review` extends the last.
+        """
         settings = self._review_settings(slide, region, question=question, checklist=checklist, max_fields=max_fields)
         result = self._session.review(self._open(slide).tools, settings, continue_review)
-        key_fields = [f.model_dump(include={"id", "box", "mpp", "finding"}) for f in result.fields if f.id in result.key_fields]
+        key_fields = [
+            f.model_dump(include={"id", "box", "mpp", "finding"}) for f in result.fields if f.id in result.key_fields
+        ]
         return result.model_dump(include=_REVIEW_PARTS) | {"key_fields": key_fields}
 
 

@@ -44,13 +44,17 @@ def localised(model: ModelSettings) -> ModelSettings:
             version = client.get_model_version_by_alias(name, wanted)
         else:
             if wanted in ("", "latest"):
-                wanted = str(max((int(v.version) for v in client.get_registered_model(name).latest_versions), default=0))
+                wanted = str(
+                    max((int(v.version) for v in client.get_registered_model(name).latest_versions), default=0)
+                )
             version = client.get_model_version(name, wanted)
         folder = home_folder("models") / f"{name}-{version.version}-{digest_of(version.source)[:8]}"
         if not folder.exists():
             download = temporary_name(folder)
             try:
-                Path(download_artifacts(version.source, dst_path=str(download), tracking_uri=tracking_uri())).rename(folder)
+                Path(download_artifacts(version.source, dst_path=str(download), tracking_uri=tracking_uri())).rename(
+                    folder
+                )
             finally:
                 shutil.rmtree(download, ignore_errors=True)
     except MlflowException as error:

@@ -10,7 +10,15 @@ from slideseek.flows.services import services
 from slideseek.tasks.progress import tell
 
 
-def serve_on_schedule(flow_name: str, arguments: tuple[Any, ...], options: dict[str, Any], name: str, cron: str, timezone: str | None, now: bool) -> None:
+def serve_on_schedule(
+    flow_name: str,
+    arguments: tuple[Any, ...],
+    options: dict[str, Any],
+    name: str,
+    cron: str,
+    timezone: str | None,
+    now: bool,
+) -> None:
     """Runs until it is stopped. A run that comes due while the last is still going is cancelled."""
     with services(with_ray=False, scheduler=True):
         from prefect.client.orchestration import get_client
@@ -28,7 +36,9 @@ def serve_on_schedule(flow_name: str, arguments: tuple[Any, ...], options: dict[
                 name,
                 schedule=Cron(cron, timezone=zone),
                 parameters=to_jsonable_python(inspect.signature(flow.fn).bind(*arguments, **options).arguments),
-                concurrency_limit=ConcurrencyLimitConfig(limit=1, collision_strategy=ConcurrencyLimitStrategy.CANCEL_NEW),
+                concurrency_limit=ConcurrencyLimitConfig(
+                    limit=1, collision_strategy=ConcurrencyLimitStrategy.CANCEL_NEW
+                ),
                 enforce_parameter_schema=False,
                 entrypoint_type=EntrypointType.MODULE_PATH,
             )

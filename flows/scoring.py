@@ -15,7 +15,9 @@ from slideseek.tasks.evaluation.report import Scores, score_and_report
 from slideseek.tasks.reports.folder import locked_output
 
 
-def score(predictions: str | Path | Sequence[str | Path], out: str | Path, config: str | Path | None = None, **settings: Any) -> Scores:
+def score(
+    predictions: str | Path | Sequence[str | Path], out: str | Path, config: str | Path | None = None, **settings: Any
+) -> Scores:
     """Score JSON Lines files, each of which names its model by its stem."""
     chosen, root = ScoreSettings.load(config, **settings), Path(out).expanduser().absolute()
     given = map(Path, [predictions] if isinstance(predictions, str | Path) else predictions)
@@ -27,7 +29,9 @@ def score(predictions: str | Path | Sequence[str | Path], out: str | Path, confi
         return score_predictions(by_model, root, state, chosen, run)
 
 
-def score_predictions(by_model: dict[str, list[Prediction]], root: Path, state: Path, settings: ScoreSettings, run: Run) -> Scores:
+def score_predictions(
+    by_model: dict[str, list[Prediction]], root: Path, state: Path, settings: ScoreSettings, run: Run
+) -> Scores:
     with ExitStack() as running:
         if settings.grades:
             grader = by_sheet(settings.grades)
@@ -37,7 +41,9 @@ def score_predictions(by_model: dict[str, list[Prediction]], root: Path, state: 
 
             judge, width = localised(settings.resolve(settings.judge)), 2 * settings.limits.concurrency
             running.enter_context(ray_cluster())
-            hosted = running.enter_context(hosted_models({"judge": judge}, settings.limits, state / "replies.sqlite", width))
+            hosted = running.enter_context(
+                hosted_models({"judge": judge}, settings.limits, state / "replies.sqlite", width)
+            )
             grader = by_judge(judge.name, hosted.call, width)
         else:
             grader = by_vocabulary(settings.vocabulary)

@@ -9,11 +9,11 @@ from typing import Any
 
 from slideseek.configs.errors import InputError
 from slideseek.configs.screening import ScreenSettings
-from slideseek.flows.model_scores import latest_evaluation
 from slideseek.flows.cohort_run import CohortRun, CohortSummary
 from slideseek.flows.fan_out import as_task, side_by_side
 from slideseek.flows.launch import deliver, embedded_flow
 from slideseek.flows.model_actors import Models, hosted_models
+from slideseek.flows.model_scores import latest_evaluation
 from slideseek.flows.registry import localised
 from slideseek.flows.screen_request import ScreenRequest
 from slideseek.flows.services import ray_cluster
@@ -22,11 +22,11 @@ from slideseek.flows.workers import RayRuntime
 from slideseek.tasks.agents.caller import PROMPTS
 from slideseek.tasks.cohort import Entry
 from slideseek.tasks.files import write_atomically
+from slideseek.tasks.object_storage import is_url
 from slideseek.tasks.plans import Plan, SlidePlan, plan_slide
 from slideseek.tasks.progress import Progress
 from slideseek.tasks.reports.folder import ResultsFolder
 from slideseek.tasks.reports.remote_folder import RemoteResultsFolder
-from slideseek.tasks.object_storage import is_url
 from slideseek.tasks.screening import Job, Screener
 
 
@@ -57,7 +57,12 @@ def screen(
 
 
 def screen_cohort(
-    entries: list[Entry], folder: ResultsFolder, settings: ScreenSettings, plan: Plan | None = None, drop: Sequence[str] = (), continuing: bool = False
+    entries: list[Entry],
+    folder: ResultsFolder,
+    settings: ScreenSettings,
+    plan: Plan | None = None,
+    drop: Sequence[str] = (),
+    continuing: bool = False,
 ) -> CohortSummary:
     screener = _screener(settings)
     planned = plan.jobs(screener, drop) if plan else {}

@@ -104,7 +104,10 @@ class Run:
             from mlflow.entities import Metric
 
             now = int(time.time() * 1000)
-            client.log_batch(run, metrics=[Metric(re.sub(r"[^\w ./-]", "_", name), value, now, step) for name, value in values.items()])
+            client.log_batch(
+                run,
+                metrics=[Metric(re.sub(r"[^\w ./-]", "_", name), value, now, step) for name, value in values.items()],
+            )
 
         self.submit(write)
 

@@ -57,7 +57,9 @@ def train(
         job.key = digest_of(chosen.recipe(), data.hash)
         _check_stages(job)
         if dry_run:
-            return deliver(TrainSummary(data, estimates=estimate(job, processor, devices_per_node(chosen) * chosen.nodes)))
+            return deliver(
+                TrainSummary(data, estimates=estimate(job, processor, devices_per_node(chosen) * chosen.nodes))
+            )
         model, record = root / "model", _record_in(root / "model")
         if not (up_to_date := record.get("key") == job.key):
             as_task("train-stages", lambda: _train(job, run))
@@ -65,9 +67,13 @@ def train(
             record = {"key": job.key, "data": asdict(data), "recipe": chosen.recipe()}
             _install(job, record)
         registration = root / ".slideseek" / f"registered-{job.key}"
-        if not registration.exists() and (address := register(run, model, chosen.register_as, {"dataset_hash": data.hash})):
+        if not registration.exists() and (
+            address := register(run, model, chosen.register_as, {"dataset_hash": data.hash})
+        ):
             write_atomically(registration, address.encode())
-        return deliver(TrainSummary(data, model, registration.read_text() if registration.exists() else None, up_to_date))
+        return deliver(
+            TrainSummary(data, model, registration.read_text() if registration.exists() else None, up_to_date)
+        )
 
 
 def _check_stages(job: TrainJob) -> None:

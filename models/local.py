@@ -11,8 +11,8 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageText
 
 from slideseek.configs.models import ModelSettings
 from slideseek.models.batching import Batcher
-from slideseek.models.interface import Message, ModelError, Reply, Request
 from slideseek.models.chat_text import text_escaper
+from slideseek.models.interface import Message, ModelError, Reply, Request
 from slideseek.models.pathchat import PathChatModel
 from slideseek.models.pathchat.anyres import count_tiles
 from slideseek.models.pathchat.tile_memory import TileMemory
@@ -101,9 +101,7 @@ class LocalModel:
         if not self.sees_images and any(request.pictures for request in requests):
             raise ValueError("this model reads text only, and was sent an image")
         chats = [[self._turn(message) for message in request.messages] for request in requests]
-        texts = [
-            self.processor.apply_chat_template(chat, add_generation_prompt=True, tokenize=False) for chat in chats
-        ]
+        texts = [self.processor.apply_chat_template(chat, add_generation_prompt=True, tokenize=False) for chat in chats]
         images = [[open_rgb(p.data) for p in request.pictures] for request in requests]
         pictures = {"images": images} if any(images) else {}
         inputs = self.processor(text=texts, **pictures, padding=True, add_special_tokens=False, return_tensors="pt")
@@ -111,7 +109,9 @@ class LocalModel:
         moved = {k: v.to(self.model.device, dtype if v.is_floating_point() else v.dtype) for k, v in inputs.items()}
         if self._tiles and any(images):
             tile_size = self.model.config.tile_size
-            tiles = moved.pop("pixel_values").split([count_tiles(*i.size, tile_size) for group in images for i in group])
+            tiles = moved.pop("pixel_values").split(
+                [count_tiles(*i.size, tile_size) for group in images for i in group]
+            )
             moved["features"] = self._tiles.features([p for request in requests for p in request.pictures], tiles)
         return moved
 

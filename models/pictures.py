@@ -4,7 +4,7 @@ import io
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 from slideseek.configs.errors import InputError
 from slideseek.models.interface import Picture
@@ -33,8 +33,14 @@ def open_rgb(source: Path | bytes, max_megapixels: float = MAX_MEGAPIXELS) -> Im
             image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
         return image if image.mode == "RGB" else image.convert("RGB")
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        cause = "it is not an image" if isinstance(error, Image.UnidentifiedImageError) else getattr(error, "strerror", None) or error
-        raise UnreadableImageError(f"cannot read {source if isinstance(source, Path) else 'an image'}: {cause}") from None
+        cause = (
+            "it is not an image"
+            if isinstance(error, UnidentifiedImageError)
+            else getattr(error, "strerror", None) or error
+        )
+        raise UnreadableImageError(
+            f"cannot read {source if isinstance(source, Path) else 'an image'}: {cause}"
+        ) from None
 
 
 def picture_of_image(image: Image.Image, *, lossless: bool = False) -> Picture:

@@ -55,9 +55,15 @@ class _Completion(BaseModel):
     logprobs: Literal[False] | None = None
 
     def request(self) -> Request:
-        turns = [[_Part(type="text", text=t.content)] if isinstance(t.content, str) else t.content for t in self.messages]
+        turns = [
+            [_Part(type="text", text=t.content)] if isinstance(t.content, str) else t.content for t in self.messages
+        ]
         parts = [part for turn in turns for part in turn]
-        if not parts or sum(p.type == "image_url" for p in parts) > MAX_IMAGES or sum(len(p.text) for p in parts) > MAX_TEXT:
+        if (
+            not parts
+            or sum(p.type == "image_url" for p in parts) > MAX_IMAGES
+            or sum(len(p.text) for p in parts) > MAX_TEXT
+        ):
             raise InputError(f"a request needs a message, and may hold {MAX_IMAGES} images and {MAX_TEXT:,} characters")
         messages = (
             Message("system" if turn.role == "developer" else turn.role, tuple(map(_content, content)))
@@ -93,7 +99,9 @@ def create_app(model: LocalModel, name: str, key: str | None) -> fastapi.FastAPI
 
     @app.middleware("http")
     async def require_key(request: fastapi.Request, answer: Callable[[fastapi.Request], Awaitable[Any]]) -> Any:
-        if key and not secrets.compare_digest(request.headers.get("authorization", "").encode(), f"Bearer {key}".encode()):
+        if key and not secrets.compare_digest(
+            request.headers.get("authorization", "").encode(), f"Bearer {key}".encode()
+        ):
             return error_response(401, "the API key is wrong or missing")
         return await answer(request)
 

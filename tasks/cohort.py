@@ -12,11 +12,11 @@ from pathlib import Path, PureWindowsPath
 from pydantic import BaseModel, Field
 
 from slideseek.configs.errors import InputError
+from slideseek.data_catalog.tables import TABLE_SUFFIXES, Row, read_table
 from slideseek.tasks.agents.records import Context
 from slideseek.tasks.object_storage import is_url, list_slides, local_copy, remote_version
 from slideseek.tasks.slides import SlideError, find_slides
 from slideseek.tasks.slides.scale import check_mpp
-from slideseek.data_catalog.tables import TABLE_SUFFIXES, Row, read_table
 
 MAX_SLIDES = 1_000_000
 MAX_CONTEXT_LENGTH = 4000

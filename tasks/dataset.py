@@ -65,6 +65,15 @@ def read_records(folder: Path) -> Iterator[dict[str, Any]]:
     return read_shards(folder, read_manifest(folder)["shards"])
 
 
+def is_whole(folder: Path) -> bool:
+    try:
+        return all(
+            (folder / name).exists() for name in {name for record in read_records(folder) for name in record["images"]}
+        )
+    except InputError:
+        return False
+
+
 def read_shards(folder: Path, shards: list[str]) -> Iterator[dict[str, Any]]:
     for shard in shards:
         try:
@@ -82,13 +91,19 @@ def read_samples(dataset: Path, image_folder: Path | None = None) -> Iterator[Sa
     for record in read_records(dataset):
         images = [dataset / name for name in record["images"]]
         is_pathology = record["format"] != "guardrail"
-        yield Sample(record["id"], record["turns"], images, record["split"], record["group"], record["caption"], is_pathology)
+        yield Sample(
+            record["id"], record["turns"], images, record["split"], record["group"], record["caption"], is_pathology
+        )
 
 
 def _json_records(path: Path) -> list[Any]:
     try:
         data = path.read_bytes()
-        records = [json.loads(line) for line in data.splitlines() if line.strip()] if path.suffix == ".jsonl" else json.loads(data)
+        records = (
+            [json.loads(line) for line in data.splitlines() if line.strip()]
+            if path.suffix == ".jsonl"
+            else json.loads(data)
+        )
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
     except ValueError as error:
@@ -112,12 +127,16 @@ def _from_llava(record: Any, number: int, folder: Path) -> Sample:
     if [role for role, _ in said] != ["user", "assistant"] * (len(said) // 2):
         return Sample(name, [], [], problem="its turns are not questions and answers by turns")
     group = str(record.get("group") or (names[0] if names else name))
-    split = str(record.get("split") or ("validation" if hashlib.sha256(group.encode()).digest()[0] < 13 else "train")).lower()
+    split = str(
+        record.get("split") or ("validation" if hashlib.sha256(group.encode()).digest()[0] < 13 else "train")
+    ).lower()
     if split not in ("train", "validation", "val", "test"):
         return Sample(name, [], [], problem=f"its split, {split}, is not train, validation or test")
     caption = bool(record.get("caption", len(images) == 1 and len(said) == 2))
     split = "validation" if split == "val" else split
-    return Sample(name, [text for _, text in said], images, split, group, caption, record.get("format") != "guardrail", system)
+    return Sample(
+        name, [text for _, text in said], images, split, group, caption, record.get("format") != "guardrail", system
+    )
 
 
 def to_llava(record: dict[str, Any]) -> dict[str, Any]:

@@ -47,7 +47,9 @@ def list_slides(url: str) -> list[str]:
     slides = {
         posixpath.dirname(name) if name.lower().endswith(".dcm") else name: name
         for name in reversed(names)
-        if Path(name).suffix.lower() in SLIDE_SUFFIXES and not name.startswith(tuple(inside)) and not Path(name).name.startswith(".")
+        if Path(name).suffix.lower() in SLIDE_SUFFIXES
+        and not name.startswith(tuple(inside))
+        and not Path(name).name.startswith(".")
     }
     return [files.unstrip_protocol(name) for name in sorted({*slides.values(), *stores})]
 
@@ -56,7 +58,9 @@ def _members(url: str) -> dict[str, dict[str, Any]]:
     files, path = connect(url)
     suffix = Path(path).suffix.lower()
     try:
-        found: dict[str, dict[str, Any]] = files.find(path, detail=True) if suffix == ".zarr" else {path: files.info(path)}
+        found: dict[str, dict[str, Any]] = (
+            files.find(path, detail=True) if suffix == ".zarr" else {path: files.info(path)}
+        )
         if suffix == ".mrxs":
             found |= files.find(path[:-5], detail=True)
         elif suffix in (".dcm", ".vms", ".vmu"):

@@ -66,7 +66,10 @@ class RegionTools:
                 raise InputError(f"the slide has no island {place}; it has {len(self.chart.regions)}")
             return found
         if not (box := Box(*place).clip(self.chart.facts.bounds)).area:
-            raise InputError(f"{tuple(place)} lies outside the slide, which is {self.chart.facts.width} x {self.chart.facts.height} px")
+            raise InputError(
+                f"{tuple(place)} lies outside the slide, which is {self.chart.facts.width} "
+                f"x {self.chart.facts.height} px"
+            )
         return box
 
     def view(self, place: Place, mpp: float | None = None, side: int | None = None) -> Field:
@@ -75,16 +78,19 @@ class RegionTools:
         fitting = max(1.0, max(box.w, box.h) / side)
         if mpp is not None and (scale.mpp is None or max(1.0, mpp / scale.mpp) < fitting / 1.001):
             raise InputError(
-                f"the box fits one image only at {scale.describe(fitting)}; give a smaller box, or review it, which tiles it"
+                f"the box fits one image only at {scale.describe(fitting)}; give a smaller box, or review it, "
+                f"which tiles it"
             )
         downsample = max(fitting, mpp / scale.mpp) if mpp and scale.mpp else fitting
         with self.source.open(self.settings) as slide:
             size = (max(1, round(length / downsample)) for length in (box.w, box.h * scale.aspect))
-            return slide.read_field(box.x, box.y, *size, downsample=downsample)  # type: ignore[misc]
+            return slide.read_field(box.x, box.y, *size, downsample=downsample)
 
     def analyze(self, question: str, place: Place, mpp: float | None = None) -> dict[str, Any]:
         seen = self.view(place, mpp)
-        prompt = PROMPTS.render("region", context=self.context, views=[self.chart.scale.describe(seen.downsample)], question=question)
+        prompt = PROMPTS.render(
+            "region", context=self.context, views=[self.chart.scale.describe(seen.downsample)], question=question
+        )
         return self._ask(View(seen.pixels, seen.box, seen.mpp, prompt), [{"box": list(seen.box), "mpp": seen.mpp}])
 
     def montage(self, question: str, places: list[Place]) -> dict[str, Any]:
@@ -98,20 +104,27 @@ class RegionTools:
         for number, (panel, scale) in enumerate(zip(panels, scales, strict=True)):
             x, y = number % columns * step[0] + 2, number // columns * step[1]
             sheet.paste(Image.fromarray(panel.pixels), (x, y + _LABEL_PX))
-            ImageDraw.Draw(sheet).text((x + 4, y + 2), f"{number + 1}: {scale.replace('µ', 'u')}", "white", ImageFont.load_default(18))
+            ImageDraw.Draw(sheet).text(
+                (x + 4, y + 2), f"{number + 1}: {scale.replace('µ', 'u')}", "white", ImageFont.load_default(18)
+            )
         prompt = PROMPTS.render("region", context=self.context, views=scales, question=question)
         shown = [{"box": list(panel.box), "mpp": panel.mpp} for panel in panels]
         return self._ask(View(np.asarray(sheet), self.chart.facts.bounds, None, prompt), shown)
 
     def _ask(self, view: View, shown: list[dict[str, Any]]) -> dict[str, Any]:
-        answer: dict[str, Any] = {"shown": shown, "note": "This is about the regions shown only; it is no negative for the slide."}
+        answer: dict[str, Any] = {
+            "shown": shown,
+            "note": "This is about the regions shown only; it is no negative for the slide.",
+        }
         if self.chart.unsuitable:
             answer["warning"] = self.chart.unsuitable
         if self.drivers.replaces("analyze"):
             text = str(self.drivers.run("analyze", view))
         elif self.call and "model" in self.roles:
             caller = Caller(self.call, self.roles, "", Ledger(self.settings.max_tokens, trace=self.trace))
-            reply = caller.ask("model", "region", Request((user(Picture(encode_jpeg(view.pixels), {"regions": shown}), view.prompt),)))
+            reply = caller.ask(
+                "model", "region", Request((user(Picture(encode_jpeg(view.pixels), {"regions": shown}), view.prompt),))
+            )
             try:
                 if reply.unfamiliar:
                     raise UnusableReplyError("is withheld, as the tissue is unlike its training data")
@@ -124,7 +137,11 @@ class RegionTools:
 
     def coverage(self, annotation: Path | Place) -> dict[str, Any]:
         """How much of a GeoJSON annotation or a box is tissue, and how much of the slide's tissue it holds."""
-        parts = read_outlines(annotation, self.chart.facts.bounds) if isinstance(annotation, Path) else [outline_of(self.box_of(annotation))]
+        parts = (
+            read_outlines(annotation, self.chart.facts.bounds)
+            if isinstance(annotation, Path)
+            else [outline_of(self.box_of(annotation))]
+        )
         area = shapely.union_all(shapely.make_valid(parts))
         if not area.area:
             raise InputError(f"{annotation} has no outline with an area")
@@ -136,14 +153,19 @@ class RegionTools:
             "tissue_mm2": round(inside * mpp**2 / 1e6, 4) if mpp else "scale unknown",
         }
 
-    def segment(self, x: int, y: int, magnification: float = 5, driver: str | None = None, prompt: str = "") -> dict[str, Any]:
+    def segment(
+        self, x: int, y: int, magnification: float = 5, driver: str | None = None, prompt: str = ""
+    ) -> dict[str, Any]:
         """Outline the object at a level-0 point, within one field around it."""
         self.box_of((x, y, 1, 1))
         if not magnification > 0.1:
             raise InputError("the magnification must be above 0.1")
         seen = self.view(self.chart.field_box(x, y, magnification))
         height, width = seen.pixels.shape[:2]
-        point = min(width - 1, (x - seen.box.x) * width // seen.box.w), min(height - 1, (y - seen.box.y) * height // seen.box.h)
+        point = (
+            min(width - 1, (x - seen.box.x) * width // seen.box.w),
+            min(height - 1, (y - seen.box.y) * height // seen.box.h),
+        )
         mask = self.drivers.plane("segment", View(seen.pixels, seen.box, seen.mpp, prompt, point), driver)
         share = cv2.countNonZero(mask) / mask.size
         if not 0 < share <= _LARGEST_MASK:
@@ -151,14 +173,22 @@ class RegionTools:
             return {"outline": None, "problem": f"the mask was rejected: {reason}"}
         outline = outline_of_mask(mask, seen.box, seen.downsample)
         area = round(share * mask.size * seen.mpp**2 / 1e6, 5) if seen.mpp else "scale unknown"
-        return {"outline": shapely.geometry.mapping(outline), "box": list(Box.from_edges(*outline.bounds)), "area_mm2": area}
+        return {
+            "outline": shapely.geometry.mapping(outline),
+            "box": list(Box.from_edges(*outline.bounds)),
+            "area_mm2": area,
+        }
 
     def densest(self, count: int = 5, place: Place | None = None, magnification: float = 20) -> list[dict[str, Any]]:
         """The fields with the most nuclei, which do not overlap much."""
         chart, spots = self.chart, list[dict[str, Any]]()
         inside, left = self.box_of(place) if place else chart.area, chart.grid.tissue.copy()
-        while len(spots) < min(count, MAX_SPOTS) and (spot := best_spot(chart, left, chart.grid.density, inside, magnification)):
+        while len(spots) < min(count, MAX_SPOTS) and (
+            spot := best_spot(chart, left, chart.grid.density, inside, magnification)
+        ):
             box = chart.field_box(*spot, magnification)
             left[chart.grid.touching(box)] = 0
-            spots.append({"box": list(box), "region": chart.region_at(box), "density": round(chart.grid.mean_density(box), 3)})
+            spots.append(
+                {"box": list(box), "region": chart.region_at(box), "density": round(chart.grid.mean_density(box), 3)}
+            )
         return spots

@@ -46,7 +46,13 @@ def test_a_workbook_with_a_cover_sheet_and_formatted_ids(tmp_path):
     book = openpyxl.Workbook()
     book.active.append(["Read me first"])
     sheet = book.create_sheet()
-    for row in (["Title"], [], ["Slide", "ID", "Site", "mpp"], ["scans/a.svs", 7, "côlon, left", 0.25], ["scans/b.svs", "010", "lung"]):
+    for row in (
+        ["Title"],
+        [],
+        ["Slide", "ID", "Site", "mpp"],
+        ["scans/a.svs", 7, "côlon, left", 0.25],
+        ["scans/b.svs", "010", "lung"],
+    ):
         sheet.append(row)
     sheet["B4"].number_format = "000"
     book.save(tmp_path / "cohort.xlsx")
@@ -88,11 +94,17 @@ def test_an_id_never_becomes_a_path(first, second):
 def test_options_override_the_config_file(tmp_path):
     (tmp_path / "c.yaml").write_text("Max-Fields: 9\nmax_rounds: 3\nlimits: {concurrency: 2}", "utf-16")
     settings = ScreenSettings.load(tmp_path / "c.yaml", max_rounds=5, model=None, limits={"spend": 1})
-    assert (settings.max_fields, settings.max_rounds, settings.limits.concurrency, settings.limits.spend) == (9, 5, 2, 1)
+    assert (settings.max_fields, settings.max_rounds, settings.limits.concurrency, settings.limits.spend) == (
+        9,
+        5,
+        2,
+        1,
+    )
 
 
 @pytest.mark.parametrize(
-    ("text", "cause"), [("max_feilds: 9", "max_feilds: no such setting"), ("icc: yes\nicc: no", "set twice"), ("- 1", "must hold")]
+    ("text", "cause"),
+    [("max_feilds: 9", "max_feilds: no such setting"), ("icc: yes\nicc: no", "set twice"), ("- 1", "must hold")],
 )
 def test_a_bad_config_file_is_refused(tmp_path, text, cause):
     (tmp_path / "c.yaml").write_text(text)

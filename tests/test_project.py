@@ -29,7 +29,9 @@ def imports(path):
 def test_imports_point_down(layer):
     forbidden = [f"slideseek.{above}" for above in LAYERS[: LAYERS.index(layer)]]
     forbidden += [] if layer in ("cli", "flows") else ["prefect", "mlflow", "ray"]
-    found = [(p.name, name) for p in (ROOT / layer).rglob("*.py") for name in imports(p) if name.startswith(tuple(forbidden))]
+    found = [
+        (p.name, name) for p in (ROOT / layer).rglob("*.py") for name in imports(p) if name.startswith(tuple(forbidden))
+    ]
     assert not found
 
 
@@ -46,7 +48,9 @@ def test_heavy_libraries_load_only_where_used(module, unwanted):
 
 
 def test_every_package_is_shipped_and_the_pins_hold_no_address():
-    packages = {".".join(("slideseek", *p.parent.relative_to(ROOT).parts)) for n in LAYERS for p in (ROOT / n).rglob("*.py")}
+    packages = {
+        ".".join(("slideseek", *p.parent.relative_to(ROOT).parts)) for n in LAYERS for p in (ROOT / n).rglob("*.py")
+    }
     assert set(tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]) == packages
     assert "://" not in (ROOT / "infra/constraints.txt").read_text()
 
@@ -63,14 +67,20 @@ def test_an_installed_copy_screens_a_slide_from_another_folder(tmp_path, source)
         subprocess.run([sys.executable, "-m", "build", "--outdir", tmp_path / "dist", project], check=True)
         package = next((tmp_path / "dist").glob("*.whl"))
     else:
-        for command in (["init"], ["add", "."], ["-c", "user.name=test", "-c", "user.email=test@example.invalid", "commit", "-m", "."]):
+        for command in (
+            ["init"],
+            ["add", "."],
+            ["-c", "user.name=test", "-c", "user.email=test@example.invalid", "commit", "-m", "."],
+        ):
             subprocess.run(["git", *command], cwd=project, check=True)
         package = f"git+file://{project}"
     subprocess.run([sys.executable, "-m", "venv", environment], check=True)
     subprocess.run([environment / "bin/pip", "install", "--no-deps", package], check=True)
     shutil.rmtree(project)
     # The dependencies come from this environment. A path entry does not run its editable install's hook.
-    (next(environment.glob("lib/*/site-packages")) / "dependencies.pth").write_text(sysconfig.get_path("purelib") + os.linesep)
+    (next(environment.glob("lib/*/site-packages")) / "dependencies.pth").write_text(
+        sysconfig.get_path("purelib") + os.linesep
+    )
     elsewhere.mkdir()
     tissue_slide(elsewhere / "a.tiff")
     slideseek("screen", "a.tiff", "--out", "out", program=environment / "bin/slideseek", cwd=elsewhere)

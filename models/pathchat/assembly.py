@@ -25,15 +25,26 @@ def assemble_processor(settings: ArchitectureSettings) -> PathChatProcessor:
 
 
 def assemble_model(
-    settings: ArchitectureSettings, processor: PathChatProcessor, dtype: torch.dtype, seed: int = 0, *, weights: bool = True
+    settings: ArchitectureSettings,
+    processor: PathChatProcessor,
+    dtype: torch.dtype,
+    seed: int = 0,
+    *,
+    weights: bool = True,
 ) -> PathChatModel:
     """Without `weights`, the model is on the meta device: it has shapes and takes no memory."""
     with torch.device("cpu" if weights else "meta"), loading(settings.llm):
         encoder = load_encoder(settings.encoder, settings.tile_size, weights=weights)
+        shape, left_out = AutoConfig.from_pretrained(settings.llm), ()
+        if settings.llm_layers:
+            left_out = tuple(f"model.layers.{layer}." for layer in range(settings.llm_layers, shape.num_hidden_layers))  # type: ignore[assignment]
+            shape.num_hidden_layers = min(settings.llm_layers, shape.num_hidden_layers)
+            if getattr(shape, "layer_types", None):
+                shape.layer_types = shape.layer_types[: settings.llm_layers]
         if weights:
-            llm = load_strictly(AutoModelForCausalLM, settings.llm, dtype=dtype)
+            llm = load_strictly(AutoModelForCausalLM, settings.llm, left_out, config=shape, dtype=dtype)
         else:
-            llm = AutoModelForCausalLM.from_config(AutoConfig.from_pretrained(settings.llm))
+            llm = AutoModelForCausalLM.from_config(shape)
         if encoder.width % settings.pooler_heads:
             raise InputError(f"pooler_heads must divide the encoder's width, which is {encoder.width}")
         torch.manual_seed(seed)

@@ -9,7 +9,7 @@ FORMAT_VERSION = 1
 
 class PathChatConfig(PreTrainedConfig):
     model_type = "pathchat"
-    sub_configs = {"text_config": AutoConfig}  # type: ignore[dict-item]  # noqa: RUF012
+    sub_configs = {"text_config": AutoConfig}  # noqa: RUF012
     has_no_defaults_at_init = True
 
     def __init__(

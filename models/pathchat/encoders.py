@@ -37,7 +37,9 @@ class Encoder(nn.Module):
 
     def forward(self, tiles: Tensor) -> Tensor:
         tiles = tiles.to(next(self.parameters()).dtype)
-        features: Tensor = self.trunk.forward_features(tiles) if self._is_timm else self.trunk(tiles, **self._options)[0]
+        features: Tensor = (
+            self.trunk.forward_features(tiles) if self._is_timm else self.trunk(tiles, **self._options)[0]
+        )
         return features
 
 
@@ -55,11 +57,17 @@ def load_encoder(name: str, tile_size: int, *, weights: bool = True) -> Encoder:
         if config.model_type == "timm_wrapper":
             return _load_timm(name, tile_size, weights)
         # A classifier's head is expected to be left over, and a bare ViT's pooler to be unused.
-        loaded = load_strictly(AutoModel, name, unused=("classifier.", "pooler.")) if weights else AutoModel.from_config(config)
+        loaded = (
+            load_strictly(AutoModel, name, unused=("classifier.", "pooler."))
+            if weights
+            else AutoModel.from_config(config)
+        )
         trunk, preparation = _vision_tower(loaded), AutoImageProcessor.from_pretrained(name)
     described = json.loads(trunk.config.to_json_string(use_diff=False))
     described |= {"dtype": None}  # so that it is rebuilt in the dtype of the whole model
-    return Encoder({"config": described, "mean": list(preparation.image_mean), "std": list(preparation.image_std)}, trunk)
+    return Encoder(
+        {"config": described, "mean": list(preparation.image_mean), "std": list(preparation.image_std)}, trunk
+    )
 
 
 def _vision_tower(model: Any) -> Any:
@@ -76,7 +84,8 @@ def _vision_tower(model: Any) -> Any:
 def _create_timm(name: str, options: dict[str, Any], *, pretrained: bool) -> Any:
     import timm
 
-    return timm.create_model(name, pretrained=pretrained, **{"num_classes": 0} | options)
+    headless: dict[str, Any] = {"num_classes": 0} | options
+    return timm.create_model(name, pretrained=pretrained, **headless)
 
 
 def _load_timm(name: str, tile_size: int, weights: bool) -> Encoder:
@@ -94,15 +103,21 @@ def _load_timm(name: str, tile_size: int, weights: bool) -> Encoder:
     except TypeError:
         raise InputError(f"{name} is not a vision transformer") from None
     known = trunk.pretrained_cfg
-    return Encoder({"architecture": known["architecture"], "options": options, "mean": known["mean"], "std": known["std"]}, trunk)
+    return Encoder(
+        {"architecture": known["architecture"], "options": options, "mean": known["mean"], "std": known["std"]}, trunk
+    )
 
 
 def load_conch(trunk: Any, file: Path) -> None:
     """Load `trunk.*` strictly. CONCH's own pooler has one query, so PathChat+ trains another."""
-    from timm.layers import resample_abs_pos_embed
+    from timm.layers.pos_embed import resample_abs_pos_embed
 
     stored = torch.load(file, map_location="cpu", weights_only=True)
-    weights = {k.removeprefix("trunk."): v for k, v in stored.items() if not k.startswith(("attn_pool_contrast.", "ln_contrast."))}
+    weights = {
+        k.removeprefix("trunk."): v
+        for k, v in stored.items()
+        if not k.startswith(("attn_pool_contrast.", "ln_contrast."))
+    }
     wanted = trunk.state_dict().keys()
     for fault, keys in (("missing", wanted - weights.keys()), ("unexpected", weights.keys() - wanted)):
         if keys:

@@ -69,7 +69,7 @@ class PathChatModel(PreTrainedModel):
         width, hidden = self.encoder.width, config.text_config.hidden_size
         self.pooler = AttentionPooler(width, config.tokens_per_tile, config.pooler_heads)
         self.projector = nn.Sequential(nn.Linear(width, hidden), nn.GELU(), nn.Linear(hidden, hidden))
-        self.post_init()
+        self.post_init()  # type: ignore[no-untyped-call]
 
     def _init_weights(self, module: nn.Module) -> None:
         """Every part sets its own weights up, or arrives with trained ones that must stay."""

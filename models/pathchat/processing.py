@@ -25,7 +25,7 @@ class PathChatImageProcessor(BaseImageProcessor):
         super().__init__(**options)
         self.tile_size, self.image_mean, self.image_std = tile_size, image_mean, image_std
 
-    def preprocess(self, images: Any, **_: Any) -> BatchFeature:  # type: ignore[override]
+    def preprocess(self, images: Any, **_: Any) -> BatchFeature:
         tiles = np.concatenate([split_into_tiles(image.convert("RGB"), self.tile_size) for image in images])
         mean, std = (torch.tensor(values).view(3, 1, 1) * 255 for values in (self.image_mean, self.image_std))
         return BatchFeature({"pixel_values": torch.from_numpy(tiles).permute(0, 3, 1, 2).float().sub_(mean).div_(std)})
@@ -36,10 +36,15 @@ class PathChatProcessor(ProcessorMixin):
     image_processor: Any
 
     def __init__(
-        self, image_processor: Any, tokenizer: Any, tokens_per_tile: int = 128, system_prompt: str | None = None, **_: Any
+        self,
+        image_processor: Any,
+        tokenizer: Any,
+        tokens_per_tile: int = 128,
+        system_prompt: str | None = None,
+        **_: Any,
     ) -> None:
         self.tokens_per_tile, self.system_prompt = tokens_per_tile, system_prompt
-        super().__init__(image_processor, tokenizer)
+        super().__init__(image_processor, tokenizer)  # type: ignore[no-untyped-call]
 
     @cached_property
     def _escape(self) -> Callable[[str], str]:
@@ -65,19 +70,29 @@ class PathChatProcessor(ProcessorMixin):
     def image_tokens(self, width: int, height: int) -> int:
         return count_tiles(width, height, self.image_processor.tile_size) * self.tokens_per_tile
 
-    def __call__(self, images: Any = None, text: Any = None, **_: Any) -> BatchFeature:  # type: ignore[override]
+    def __call__(self, images: Any = None, text: Any = None, **_: Any) -> BatchFeature:
         """For a batch, `images` holds a list for each text. Padding goes on the left, after images are expanded."""
-        texts, given = [text] if isinstance(text, str) else text, [images] if isinstance(images, Image.Image) else images
-        groups = [given] if given and isinstance(given[0], Image.Image) else given or [[] for _ in texts]
+        texts, given = (
+            [text] if isinstance(text, str) else text,
+            [images] if isinstance(images, Image.Image) else images,
+        )
+        groups: Any = [given] if given and isinstance(given[0], Image.Image) else given or [[] for _ in texts]
         expanded = []
         for prompt, group in zip(texts, groups, strict=True):
             first, *rest = prompt.split(IMAGE_TOKEN)
             if len(rest) != len(group):
                 raise ValueError(f"a prompt has {len(rest)} image placeholder(s) and {len(group)} image(s)")
-            pieces = (IMAGE_TOKEN * self.image_tokens(*image.size) + after for image, after in zip(group, rest, strict=True))
+            pieces = (
+                IMAGE_TOKEN * self.image_tokens(*image.size) + after for image, after in zip(group, rest, strict=True)
+            )
             expanded.append(first + "".join(pieces))
         inputs = self.tokenizer(
-            expanded, padding=True, padding_side="left", add_special_tokens=False, return_token_type_ids=False, return_tensors="pt"
+            expanded,
+            padding=True,
+            padding_side="left",
+            add_special_tokens=False,
+            return_token_type_ids=False,
+            return_tensors="pt",
         )
         everything = [image for group in groups for image in group]
         return BatchFeature({**inputs, **(self.image_processor.preprocess(everything) if everything else {})})

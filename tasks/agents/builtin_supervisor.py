@@ -33,7 +33,11 @@ class BuiltinSupervisor:
             return Decision(
                 reasoning="No tissue is left that is worth a closer view.", hypotheses=hypotheses, done=True
             )
-        lead = "the suspicious findings and the nuclear density point" if hypotheses else "the nuclei are densest"
+        lead = (
+            "the suspicious findings and the nuclear density point"
+            if hypotheses
+            else "the tissue is densest or least like the rest"
+        )
         places = ", ".join(dict.fromkeys(review.chart.region_at(task.box) for task in tasks))
         reasoning = f"The evidence is not enough yet, so the next views go where {lead}."
         return Decision(reasoning=reasoning, hypotheses=hypotheses, plan=f"Look closer in {places}.", tasks=tasks)

@@ -6,16 +6,17 @@ from typing import Any
 
 import numpy as np
 
+from slideseek.configs.drivers import Feature
 from slideseek.configs.screening import ScreenSettings
 from slideseek.tasks.agents.records import FieldRecord, RegionRecord, SlideFacts
-from slideseek.configs.drivers import Feature
 from slideseek.tasks.drivers.interface import View
 from slideseek.tasks.drivers.registry import Drivers
 from slideseek.tasks.object_storage import is_url, local_copy, remote_version
-from slideseek.tasks.slides.surveying import Mapper
 from slideseek.tasks.slides import Box, Region, Slide, SlideError, TileCache, open_slide, survey
 from slideseek.tasks.slides.drawing import encode_jpeg, thumbnail, with_coordinates
+from slideseek.tasks.slides.novelty import novelty_map
 from slideseek.tasks.slides.scale import Scale
+from slideseek.tasks.slides.surveying import Mapper
 from slideseek.tasks.slides.tissue_map import TissueMap
 
 SURVEY_MAGNIFICATION = 0.625  # a field coarser than this shows too little to count as a look
@@ -41,7 +42,11 @@ class Source:
         return slide
 
     def mask_file(self, settings: ScreenSettings) -> Path | str | None:
-        return local_copy(self.mask, remote_version(self.mask), settings.cache.max_gb) if self.mask and is_url(self.mask) else self.mask
+        return (
+            local_copy(self.mask, remote_version(self.mask), settings.cache.max_gb)
+            if self.mask and is_url(self.mask)
+            else self.mask
+        )
 
 
 @dataclass(frozen=True)
@@ -123,9 +128,14 @@ def chart_slide(source: Source, settings: ScreenSettings) -> Chart:
         def mapper(feature: Feature) -> Mapper | None:
             if not drivers.replaces(feature):
                 return None
-            return lambda overview: drivers.plane(feature, View(slide.to_srgb(overview.pixels), overview.box, overview.mpp))
+            return lambda overview: drivers.plane(
+                feature, View(slide.to_srgb(overview.pixels), overview.box, overview.mpp)
+            )
 
-        found = survey(slide, source.mask_file(settings), tissue_from=mapper("tissue-mask"), density_from=mapper("cellularity"))
+        found = survey(
+            slide, source.mask_file(settings), tissue_from=mapper("tissue-mask"), density_from=mapper("cellularity")
+        )
+        grid = found.grid if found.unsuitable else replace(found.grid, novelty=novelty_map(slide, found.grid))
         facts = SlideFacts(
             width=slide.width,
             height=slide.height,
@@ -140,4 +150,13 @@ def chart_slide(source: Source, settings: ScreenSettings) -> Chart:
         picture = thumbnail(slide, found, 1024)
     pictures = encode_jpeg(picture), encode_jpeg(with_coordinates(picture, found))
     return Chart(
-        facts, slide.fingerprint, slide.scale, found.regions, found.grid, *pictures, found.unsuitable, settings.field_px, drivers.trace)
+        facts,
+        slide.fingerprint,
+        slide.scale,
+        found.regions,
+        grid,
+        *pictures,
+        found.unsuitable,
+        settings.field_px,
+        drivers.trace,
+    )

@@ -22,7 +22,9 @@ def write_audit_sheet(out: Path, version: str, samples: list[dict[str, Any]]) ->
     """A sheet that is already there may hold somebody's verdicts, and is left alone."""
     sheet = out / f"audit-{version}.csv"
     if not sheet.exists():
-        rows = (sample | {"text": "\n".join(sample["turns"]), "images": "; ".join(sample["images"])} for sample in samples)
+        rows = (
+            sample | {"text": "\n".join(sample["turns"]), "images": "; ".join(sample["images"])} for sample in samples
+        )
         write_csv(sheet, ("id", "source", "format", "verdict", "note", "text", "images"), rows)
     return sheet
 

@@ -46,7 +46,11 @@ def _pdf_figures(document: Path) -> Iterator[_Figure]:
                 caption = text.get_text_bounded(start, max([bottom - _CAPTION_DEPTH_PT, *below]), stop, bottom)
                 encoded = io.BytesIO()
                 image.get_bitmap().to_pil().convert("RGB").save(encoded, "PNG", compress_level=1)
-                yield number, [encoded.getvalue()], caption.strip() or (text.get_text_range() if len(placed) == 1 else "")
+                yield (
+                    number,
+                    [encoded.getvalue()],
+                    caption.strip() or (text.get_text_range() if len(placed) == 1 else ""),
+                )
 
 
 def _slide_figures(document: Path) -> Iterator[_Figure]:

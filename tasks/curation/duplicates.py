@@ -74,7 +74,9 @@ def reject_duplicates(partitions: Partitions, facts: dict[str, Facts], benchmark
 
     def judge(records: list[Record]) -> None:
         for record in records:
-            content = short_hash(record.images, " ".join(f"{record.question} {record.text} {record.label}".casefold().split()))
+            content = short_hash(
+                record.images, " ".join(f"{record.question} {record.text} {record.label}".casefold().split())
+            )
             if any(rank[original[image]] < 0 for image in record.images):
                 record.reject("duplicates", "it matches an image of an excluded benchmark")
             elif record.images and all(original[image] != image for image in record.images):

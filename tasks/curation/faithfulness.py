@@ -15,7 +15,11 @@ _STEM = 7
 
 
 def _findings(text: str) -> set[str]:
-    return {word[:_STEM].rstrip("s") + word[_STEM:].rstrip("s")[-3:] * word.endswith(("oma", "omas")) for word in _FINDING.findall(text) if word not in _NOT_FINDINGS}
+    return {
+        word[:_STEM].rstrip("s") + word[_STEM:].rstrip("s")[-3:] * word.endswith(("oma", "omas"))
+        for word in _FINDING.findall(text)
+        if word not in _NOT_FINDINGS
+    }
 
 
 def unfaithfulness(answer: str, source: str) -> str | None:

@@ -7,7 +7,9 @@ from pathlib import Path
 from slideseek.tasks.curation.records import read_partition, write_partition
 
 _WORD = r"(?:[^\W\d_a-zß-ÿ][\w'\u2019-]+|[A-Z]\.)"
-_NOT_A_NAME = r"(?!(?i:DOB|MRN|date|born|age|sex|id|record|accession|diagnosis|male|female|has|was|is|with|presents|history)\b)"
+_NOT_A_NAME = (
+    r"(?!(?i:DOB|MRN|date|born|age|sex|id|record|accession|diagnosis|male|female|has|was|is|with|presents|history)\b)"
+)
 _NAME = rf"{_NOT_A_NAME}{_WORD}(?:,? (?:(?:van|von|de|der|da|al|el) )*{_NOT_A_NAME}{_WORD}){{0,3}}"
 _GIVEN_NAMES = (
     "Ahmed|Ali|Alice|Amanda|Ana|Andrew|Ann|Anna|Anne|Anthony|Ashley|Barbara|Betty|Brian|Carlos|Carol|Charles|Chen"
@@ -32,7 +34,8 @@ _WITH_DIGITS = {
     r"|(?i:(?<=dob)|(?<=born)|(?<=birth))[:.]? *(?:in |on )?\d{4,8}\b",
     "[ID]": r"(?i:\b(?:MRN|NHS|SSN|(?:medical )?record|accession|hospital|patient id|chart)"
     r"(?: (?:number|no|id))?\.? *[:#]* *[a-z]{0,4}-?\d[\w/-]{2,}(?: \d{3,})*)"
-    r"|\b[A-Z]{1,4}-?\d{2,4}[-/:](?:[A-Z]{1,2}-)?\d{3,}[\w-]*|\b\d{3}[- .]\d{2,3}[- .]\d{4}\b|\(\d{3}\) ?\d{3}-\d{4}|\b[A-Z]{0,3}\d{6,}\b",
+    r"|\b[A-Z]{1,4}-?\d{2,4}[-/:](?:[A-Z]{1,2}-)?\d{3,}[\w-]*|"
+    r"\b\d{3}[- .]\d{2,3}[- .]\d{4}\b|\(\d{3}\) ?\d{3}-\d{4}|\b[A-Z]{0,3}\d{6,}\b",
     "[AGE OVER 89]": r"\b(?:9\d|1[01]\d)[- ]years?[- ]old\b",
 }
 _PATTERNS = {mark: re.compile(pattern) for mark, pattern in _WITH_DIGITS.items()}
@@ -41,9 +44,19 @@ _EMAIL, _DIGIT = re.compile(r"(?<![\w.+-])[\w.+-]+@[\w-]+\.[\w.-]*\w"), re.compi
 
 def deidentify(texts: list[str], known: Iterable[str] = ()) -> list[str]:
     """A name found in any of a record's texts, or `known` from its table, is removed from all of them."""
-    names = [next(filter(None, match.groups())) for text in texts for p in (_NAMES, _TYPED_NAME) for match in p.finditer(text)]
+    names = [
+        next(filter(None, match.groups()))
+        for text in texts
+        for p in (_NAMES, _TYPED_NAME)
+        for match in p.finditer(text)
+    ]
     parts = {part for name in names for part in re.split(r"[ ,]+", name) if len(part) > 2 and part[0].isupper()}
-    literal = {*names, *parts, *known, *(part for name in known for part in re.findall(r"[^\W\d_]{3,}", name) if " " in name)}
+    literal = {
+        *names,
+        *parts,
+        *known,
+        *(part for name in known for part in re.findall(r"[^\W\d_]{3,}", name) if " " in name),
+    }
     ordered = "|".join(map(re.escape, sorted(literal, key=lambda name: (-len(name), name))))
     cleaned = []
     for text in texts:

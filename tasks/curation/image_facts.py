@@ -39,19 +39,27 @@ def examine_all(paths: list[str], store: Path, workers: int | None) -> dict[str,
         return closing(sqlite3.connect(store, timeout=600))
 
     def examine_batch(batch: tuple[str, ...]) -> list[Facts]:
-        keys = [f"{path}:{s.st_size}:{s.st_mtime_ns}" if Path(path).is_file() and (s := Path(path).stat()) else "" for path in batch]
+        keys = [
+            f"{path}:{s.st_size}:{s.st_mtime_ns}" if Path(path).is_file() and (s := Path(path).stat()) else ""
+            for path in batch
+        ]
         with connect() as database:
             rows = [database.execute("select * from facts where key=?", (key,)).fetchone() for key in keys]
             facts = [Facts(*row[1:]) if row else examine(path) for path, row in zip(batch, rows, strict=True)]
-            fresh = [(key, *fact[:4]) for key, fact, row in zip(keys, facts, rows, strict=True) if not (row or fact.problem)]
+            fresh = [
+                (key, *fact[:4]) for key, fact, row in zip(keys, facts, rows, strict=True) if not (row or fact.problem)
+            ]
             database.executemany("replace into facts values (?, ?, ?, ?, ?)", fresh)
             database.commit()
         return facts
 
     with connect() as database:
         database.executescript(
-            "pragma journal_mode=wal; create table if not exists facts (key text primary key, digest, width, height, signs)"
+            "pragma journal_mode=wal; create table if not exists facts (key text primary key, digest, width, "
+            "height, signs)"
         )
     batches = [tuple(paths[start : start + _BATCH]) for start in range(0, len(paths), _BATCH)]
-    results = run_with_dask("Reading images", lambda n: examine_batch(batches[n]), list(range(len(batches))), "threads", workers)
+    results = run_with_dask(
+        "Reading images", lambda n: examine_batch(batches[n]), list(range(len(batches))), "threads", workers
+    )
     return dict(zip(paths, (fact for batch in results for fact in batch), strict=True))

@@ -40,7 +40,9 @@ class ImageClassifier(nn.Module):
 
     def forward(self, images: list[Image.Image]) -> Tensor:
         size, described = (self._settings.tile_size,) * 2, self.encoder.description
-        pixels = (np.stack([np.asarray(image.resize(size)) for image in images]) / 255 - described["mean"]) / described["std"]
+        pixels = (np.stack([np.asarray(image.resize(size)) for image in images]) / 255 - described["mean"]) / described[
+            "std"
+        ]
         features = self.encoder(torch.from_numpy(pixels).permute(0, 3, 1, 2).to(self.head.weight.device))
         logits: Tensor = self.head(nn.functional.layer_norm(features[:, 0], features.shape[-1:]))[:, 0]
         return logits
@@ -49,15 +51,21 @@ class ImageClassifier(nn.Module):
         """Train, unless `weights` is there from an earlier run."""
         if not weights.exists():
             rng = random.Random(seed)
-            optimiser = torch.optim.AdamW([{"params": self.head.parameters(), "lr": 2e-3}, {"params": self._last_block, "lr": 2e-5}])
+            optimiser = torch.optim.AdamW(
+                [{"params": self.head.parameters(), "lr": 2e-3}, {"params": self._last_block, "lr": 2e-5}]
+            )
             truth = torch.tensor([1.0, 0.0], device=self.head.weight.device).repeat_interleave(_BATCH // 2)
             for _ in range(self._settings.steps):
-                tissue = [_as_overview(_varied(path, rng), rng) for path in rng.choices(examples.pathology, k=_BATCH // 2)]
+                tissue = [
+                    _as_overview(_varied(path, rng), rng) for path in rng.choices(examples.pathology, k=_BATCH // 2)
+                ]
                 other = [_varied(path, rng) for path in rng.choices(examples.other, k=_BATCH // 2)]
                 nn.functional.binary_cross_entropy_with_logits(self(tissue + other), truth).backward()
                 optimiser.step()
                 optimiser.zero_grad()
-            write_atomically(weights, save({n: p.detach().cpu() for n, p in self.named_parameters() if p.requires_grad}))
+            write_atomically(
+                weights, save({n: p.detach().cpu() for n, p in self.named_parameters() if p.requires_grad})
+            )
         self.load_state_dict(load_file(weights), strict=False)
 
     @torch.inference_mode()

@@ -21,7 +21,11 @@ from slideseek.tasks.slides.scale import Scale
 
 DIAGNOSIS_QUESTION = "What is the diagnosis?"
 _GLASS_SHARE = 0.06  # of screening questions are also asked of blank glass, so that the model learns to decline
-_CATEGORY_WORDS = {"normal": "No, the tissue is normal.", "malignant": "Yes, it is malignant.", "benign": "No, it is benign."}
+_CATEGORY_WORDS = {
+    "normal": "No, the tissue is normal.",
+    "malignant": "Yes, it is malignant.",
+    "benign": "No, it is benign.",
+}
 
 
 @dataclass(frozen=True)
@@ -57,7 +61,9 @@ class LabelQuestions:
         ranked += [term.name.capitalize() for term in vocabulary.terms if term.site in sites] + list(self._labels)
         chosen = [label]
         for name in ranked:
-            if len(chosen) <= 6 and not any(vocabulary.same(name, other, site) or vocabulary.same(other, name, site) for other in chosen):
+            if len(chosen) <= 6 and not any(
+                vocabulary.same(name, other, site) or vocabulary.same(other, name, site) for other in chosen
+            ):
                 chosen.append(name)
         return chosen[1:]
 
@@ -67,7 +73,9 @@ class LabelQuestions:
             yield Draft(kind, "label", images, [with_images(images, DIAGNOSIS_QUESTION), label])
         elif kind == "conversation":
             turns = [with_images(images, "What does this show?"), f"{label}."]
-            turns += ["Is it malignant?", _CATEGORY_WORDS[record.category]] if record.category in _CATEGORY_WORDS else []
+            turns += (
+                ["Is it malignant?", _CATEGORY_WORDS[record.category]] if record.category in _CATEGORY_WORDS else []
+            )
             turns += ["Which organ is it from?", f"{record.site.capitalize()}."] if record.site else []
             yield Draft(kind if len(turns) > 2 else "free_response", "label", images, turns)
         elif kind == "multiple_choice":
@@ -82,14 +90,20 @@ class LabelQuestions:
             place = self._asked[len(options)] % (len(options) + 1)
             options.insert(place, record.label)
             question = choice_question("What is the most likely diagnosis?", lettered(options))
-            yield Draft("multiple_choice", "label", record.images, [with_images(record.images, question), "ABCDE"[place]])
+            yield Draft(
+                "multiple_choice", "label", record.images, [with_images(record.images, question), "ABCDE"[place]]
+            )
 
     def _screening(self, kind: Question, record: Record, rng: random.Random) -> Iterator[Draft]:
         # Cohorts often give no site, so the model must not come to rely on it.
         context = Context(site=record.site or None, stain=record.stain or None) if rng.random() < 0.7 else Context()
         images, values, prompt = record.images, {"context": context, "scale": _scale_of(record)}, f"screening/{kind}"
         if kind == "describe":
-            question, answer, on_glass = with_images(images, PROMPTS.render(kind, **values)), f"{record.label}.", "Blank glass."
+            question, answer, on_glass = (
+                with_images(images, PROMPTS.render(kind, **values)),
+                f"{record.label}.",
+                "Blank glass.",
+            )
         elif kind == "feature" and record.category:
             feature, present = LESION, record.category != "normal"
             if rng.random() < 0.2:
@@ -99,13 +113,30 @@ class LabelQuestions:
             answer, on_glass = "Yes" if present else "No", "Cannot tell"
         elif kind == "differential" and record.category and _is_close(record):
             alike = [other for other in self._alike[record.source, record.label, record.split] if other is not record]
-            shown = [record, *rng.sample(alike, min(len(alike), rng.choice([0, 1, 2, 2, 3, rng.randrange(MAX_KEY_FIELDS)])))]
+            shown = [
+                record,
+                *rng.sample(alike, min(len(alike), rng.choice([0, 1, 2, 2, 3, rng.randrange(MAX_KEY_FIELDS)]))),
+            ]
             images = [other.images[0] for other in shown]
-            message = differential_message(context.model_copy(update={"sex": rng.choice([None, "female", "male"])}), [(_scale_of(o), Picture(b"")) for o in shown])
-            question = "".join(with_images([], part) if isinstance(part, str) else f"{PLACEHOLDER}\n" for part in message.parts)
+            message = differential_message(
+                context.model_copy(update={"sex": rng.choice([None, "female", "male"])}),
+                [(_scale_of(o), Picture(b"")) for o in shown],
+            )
+            question = "".join(
+                with_images([], part) if isinstance(part, str) else f"{PLACEHOLDER}\n" for part in message.parts
+            )
             others, cited = self.distractors(record.label, record.site)[:2], list(range(1, len(shown) + 1))
-            reply = {"diagnosable": True, "primary": record.label, "category": record.category, "differentials": others, "cited": cited}
-            answer, on_glass = (DifferentialReply.model_validate(r).model_dump_json(exclude_unset=True) for r in (reply, {"diagnosable": False}))
+            reply = {
+                "diagnosable": True,
+                "primary": record.label,
+                "category": record.category,
+                "differentials": others,
+                "cited": cited,
+            }
+            answer, on_glass = (
+                DifferentialReply.model_validate(r).model_dump_json(exclude_unset=True)
+                for r in (reply, {"diagnosable": False})
+            )
         else:
             return
         form = "description" if kind == "describe" else "free_response"

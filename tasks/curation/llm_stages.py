@@ -53,9 +53,15 @@ class LLMStages:
 
     def check_filter(self) -> tuple[int, int]:
         """Return how many model-labelled example captions the filter keeps or drops rightly, and out of how many."""
-        examples = [(text, kind == "keep") for kind, texts in read_yaml(PROMPTS.folder / "examples.yaml").items() for text in texts]
+        examples = [
+            (text, kind == "keep")
+            for kind, texts in read_yaml(PROMPTS.folder / "examples.yaml").items()
+            for text in texts
+        ]
         with ThreadPoolExecutor(self.width) as pool:
-            return sum(pool.map(lambda example: (self.judge(example[0]) == "good") == example[1], examples)), len(examples)
+            return sum(pool.map(lambda example: (self.judge(example[0]) == "good") == example[1], examples)), len(
+                examples
+            )
 
     def draft(self, sources: dict[str, Source], records: list[Record]) -> None:
         def write(record: Record) -> None:

@@ -5,16 +5,26 @@ from functools import cache
 from pathlib import Path
 
 from slideseek.configs.errors import InputError
+from slideseek.data_catalog.image_folders import ALIASES, images_under, labelled_images, split_of, table_in, visible
 from slideseek.data_catalog.source_entries import Kind, Label, Source
+from slideseek.data_catalog.tables import Row, encoding_of, read_table
 from slideseek.tasks.curation.documents import figures_in
 from slideseek.tasks.curation.records import Record, short_hash
 from slideseek.tasks.curation.regions import annotated_fields
 from slideseek.tasks.curation.sources import DOCUMENT_SUFFIXES, TABLE_COLUMNS
-from slideseek.data_catalog.image_folders import ALIASES, images_under, labelled_images, split_of, table_in, visible
 from slideseek.tasks.reports.verdicts import read_verdicts
-from slideseek.data_catalog.tables import Row, encoding_of, read_table
 
-_IDENTIFYING = ("name", "patient_name", "first_name", "last_name", "surname", "dob", "date_of_birth", "mrn", "accession")
+_IDENTIFYING = (
+    "name",
+    "patient_name",
+    "first_name",
+    "last_name",
+    "surname",
+    "dob",
+    "date_of_birth",
+    "mrn",
+    "accession",
+)
 
 
 def load_source(source: Source, scratch: Path, seed: int) -> Iterator[Record]:
@@ -28,7 +38,9 @@ def load_source(source: Source, scratch: Path, seed: int) -> Iterator[Record]:
         "cases": _cases,
         "photos": lambda path: (Record(str(image.relative_to(path)), [str(image)]) for image in images_under(path)),
         "documents": lambda path: _documents(path, scratch),
-        "regions": lambda path: annotated_fields(table_in(path, TABLE_COLUMNS["regions"]) or path, source, scratch, seed),
+        "regions": lambda path: annotated_fields(
+            table_in(path, TABLE_COLUMNS["regions"]) or path, source, scratch, seed
+        ),
         "verdicts": _verdicts,
     }
     for number, record in enumerate(loaders[source.kind](source.path)):
@@ -61,7 +73,8 @@ def _from_row(row: Row, text_column: str = "") -> Record:
         label=cells.get("label") or cells.get("diagnosis", ""),
         split=split_of(row),
         mpp=str(row.number_in("mpp") or ""),
-        identifiers=[cells[name] for name in _IDENTIFYING if name in cells] + ([group] if _looks_like_an_id(group) else []),
+        identifiers=[cells[name] for name in _IDENTIFYING if name in cells]
+        + ([group] if _looks_like_an_id(group) else []),
         **{name: cells.get(name, "") for name in ("question", "group", "site", "stain", "category", "licence")},  # type: ignore[arg-type]
     )
 

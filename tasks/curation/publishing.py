@@ -24,7 +24,7 @@ _PAGES = Pages(__file__)
 _PLOTTED = {"site": "Site", "stain": "Stain", "category": "Disease category", "format": "Format"}
 
 
-def publish(curator: Curator, staged: Path) -> dict[str, Any]:
+def publish(curator: Curator, staged: Path, key: str) -> dict[str, Any]:
     """Each version keeps its own shards and manifest under `data`. The manifest at the top is written last."""
     out, digest = curator.out, hashlib.sha256()
     for shard in sorted(staged.iterdir()):
@@ -32,8 +32,9 @@ def publish(curator: Curator, staged: Path) -> dict[str, Any]:
     version = digest.hexdigest()[:16]
     folder = out / "data" / version
     folder.parent.mkdir(exist_ok=True)
-    if not folder.exists():
-        staged.rename(folder)
+    folder.mkdir(exist_ok=True)
+    for shard in staged.iterdir():
+        shard.replace(folder / shard.name)
     shutil.rmtree(staged, ignore_errors=True)
     shards = [str(shard.relative_to(out)) for shard in sorted(folder.glob("*.parquet"))]
     counts, audit = _export(out, shards, curator.settings.audit_size, curator.settings.seed)
@@ -41,6 +42,7 @@ def publish(curator: Curator, staged: Path) -> dict[str, Any]:
     manifest = {
         "format_version": FORMAT_VERSION,
         "version": version,
+        "key": key,
         "shards": shards,
         "counts": {name: dict(counter.most_common()) for name, counter in counts.items()},
         "funnel": asdict(curator.funnel),
@@ -56,7 +58,9 @@ def publish(curator: Curator, staged: Path) -> dict[str, Any]:
     return manifest
 
 
-def _export(out: Path, shards: list[str], audit_size: int, seed: int) -> tuple[dict[str, Counter[str]], list[dict[str, Any]]]:
+def _export(
+    out: Path, shards: list[str], audit_size: int, seed: int
+) -> tuple[dict[str, Counter[str]], list[dict[str, Any]]]:
     """One pass writes llava.json, counts the samples, and draws the audit sample."""
     counts: dict[str, Counter[str]] = {name: Counter() for name in (*_PLOTTED, "split", "source", "totals")}
     drawn: dict[str, list[tuple[float, str, dict[str, Any]]]] = defaultdict(list)
@@ -70,7 +74,9 @@ def _export(out: Path, shards: list[str], audit_size: int, seed: int) -> tuple[d
             counts["totals"].update(samples=1, turns=len(record["turns"]) // 2, captions=int(record["caption"]))
             images.update(record["images"])
             heap = drawn[record["source"]]
-            (heapq.heappush if len(heap) < audit_size else heapq.heappushpop)(heap, (chance(seed, record["id"]), record["id"], record))
+            (heapq.heappush if len(heap) < audit_size else heapq.heappushpop)(
+                heap, (chance(seed, record["id"]), record["id"], record)
+            )
         file.write("\n]\n")
     export.replace(out / "llava.json")
     counts["totals"]["images"] = len(images)

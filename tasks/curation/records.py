@@ -50,7 +50,9 @@ class Record:
 
 
 _NAMES = [column.name for column in fields(Record)]
-_SCHEMA = pa.schema({name: pa.list_(pa.string()) if name in ("images", "identifiers", "drafts") else pa.string() for name in _NAMES})
+_SCHEMA = pa.schema(
+    {name: pa.list_(pa.string()) if name in ("images", "identifiers", "drafts") else pa.string() for name in _NAMES}
+)
 
 
 def short_hash(*parts: object) -> str:
@@ -82,7 +84,10 @@ class Partitions:
     def kept(self, *columns: str) -> Iterator[tuple[Any, ...]]:
         """Yield some columns of the records not yet rejected."""
         for path in self.paths:
-            yield from zip(*pq.read_table(path, columns=list(columns), filters=[("stage", "=", "")]).to_pydict().values(), strict=True)
+            yield from zip(
+                *pq.read_table(path, columns=list(columns), filters=[("stage", "=", "")]).to_pydict().values(),
+                strict=True,
+            )
 
     def update(self, what: str, change: Callable[[list[Record]], object]) -> None:
         """Change the records not yet rejected, in order, in this process."""
@@ -98,7 +103,9 @@ class Partitions:
         return run_with_dask(what, work, self.paths, scheduler, self._workers)
 
 
-def run_with_dask(what: str, work: Callable[[Any], Outcome], items: list[Any], scheduler: str, workers: int | None) -> list[Outcome]:
+def run_with_dask(
+    what: str, work: Callable[[Any], Outcome], items: list[Any], scheduler: str, workers: int | None
+) -> list[Outcome]:
     graph = [delayed(work, pure=False, traverse=False)(item) for item in items]
     with Progress(what, len(items)) as progress, Callback(posttask=lambda *_: progress.advance()):
         return list(compute(*graph, scheduler=scheduler, num_workers=workers, chunksize=1, optimize_graph=False))

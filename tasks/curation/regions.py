@@ -33,7 +33,10 @@ def annotated_fields(cohort: Path, source: Source, scratch: Path, seed: int) -> 
                 for label, box, downsample in _choose(slide, entry, source, rng):
                     path = scratch / f"{short_hash(slide.fingerprint, box, downsample)}.jpg"
                     if not path.exists():
-                        write_atomically(path, encode_jpeg(slide.read_field(*box[:2], FIELD_PX, FIELD_PX, downsample=downsample).pixels))
+                        write_atomically(
+                            path,
+                            encode_jpeg(slide.read_field(*box[:2], FIELD_PX, FIELD_PX, downsample=downsample).pixels),
+                        )
                     mpp = str(slide.scale.mpp_at(downsample) or "")
                     yield Record(f"{entry.id}, {tuple(box)}", [str(path)], label=label, mpp=mpp, **known)  # type: ignore[arg-type]
         except SlideError as error:
@@ -65,5 +68,7 @@ def _choose(slide: Slide, entry: Entry, source: Source, rng: np.random.Generator
                 boxes = sample_boxes(slide, side, count, near, lambda box: share_covered(box, area) >= least)  # noqa: B023
                 yield from ((label, box, downsample) for box in boxes)
         if normal and grid is not None and grid.tissue.any():
-            boxes = sample_boxes(slide, side, count, tissue_points(grid, rng), lambda box: not share_covered(box, annotated))
+            boxes = sample_boxes(
+                slide, side, count, tissue_points(grid, rng), lambda box: not share_covered(box, annotated)
+            )
             yield from ((normal, box, downsample) for box in boxes)

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import get_args
 
 from slideseek.configs.errors import InputError
-from slideseek.data_catalog.source_entries import Kind, Source, entry_for_labels, source_catalog
 from slideseek.data_catalog.image_folders import images_under, labelled_images, table_in, visible
+from slideseek.data_catalog.source_entries import Kind, Source, entry_for_labels, source_catalog
 
 TABLE_COLUMNS: dict[Kind, list[str]] = {
     "regions": ["slide", "annotations"],
@@ -25,7 +25,9 @@ def resolve_sources(arguments: list[str]) -> dict[str, Source]:
     for argument in arguments:
         source = _described(argument)
         if source.path is None or not source.path.exists():
-            raise InputError(f"{source.path} does not exist" if source.path else f"give the data's place, as in {argument}=PATH")
+            raise InputError(
+                f"{source.path} does not exist" if source.path else f"give the data's place, as in {argument}=PATH"
+            )
         path = source.path.absolute()
         kind = source.kind or _kind_of(path)
         if kind == "labels" and not source.labels:
@@ -49,7 +51,9 @@ def _described(argument: str) -> Source:
     if path.suffix.lower() not in (".yaml", ".yml"):
         return Source(path=path)
     source = Source.load(path)
-    return source.model_copy(update={key: path.parent / given for key in ("path", "prompt") if (given := getattr(source, key))})
+    return source.model_copy(
+        update={key: path.parent / given for key in ("path", "prompt") if (given := getattr(source, key))}
+    )
 
 
 def _kind_of(path: Path) -> Kind:
@@ -69,6 +73,8 @@ def _kind_of(path: Path) -> Kind:
             return "cases"
         if all(image.parent != path for image in images):
             return "labels"
-        raise InputError(f"{path} has images with no captions or class folders. For everyday photographs, write photos={path}")
+        raise InputError(
+            f"{path} has images with no captions or class folders. For everyday photographs, write photos={path}"
+        )
     wanted = "; ".join(" and ".join(columns) for columns in TABLE_COLUMNS.values())
     raise InputError(f"cannot tell what {path} holds. A table needs one of these pairs of columns: {wanted}")

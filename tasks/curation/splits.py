@@ -7,7 +7,10 @@ _MOST_HELD_OUT_FIRST = ("test", "validation", "train", "")
 
 
 def assign_splits(partitions: Partitions, original: dict[str, str], settings: CurateSettings) -> None:
-    """Groups that share an image become one. Where a source's own splits cut through a group, the most held-out wins."""
+    """Groups that share an image become one.
+
+    Where a source's own splits cut through a group, the most held-out wins.
+    """
     parent: dict[str, str] = {}
 
     def root(group: str) -> str:
@@ -33,6 +36,12 @@ def assign_splits(partitions: Partitions, original: dict[str, str], settings: Cu
             split, draw = given.get(record.group, ""), chance(settings.seed, "split", record.group)
             if not split and draw >= 1 - settings.test_share:
                 split = "test"
-            record.split = split if split in ("test", "validation") else "validation" if draw < settings.validation_share else "train"
+            record.split = (
+                split
+                if split in ("test", "validation")
+                else "validation"
+                if draw < settings.validation_share
+                else "train"
+            )
 
     partitions.update("Splitting", assign)

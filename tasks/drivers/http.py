@@ -29,10 +29,21 @@ class HttpDriver:
         """The image goes as a base64 PNG, and the mask comes back as one base64 byte a pixel."""
         settings, image = self._settings, picture_of_image(Image.fromarray(view.pixels), lossless=True).data
         point = view.point and dict(zip("xy", view.point, strict=True))
-        body = {"image": base64.b64encode(image).decode(), "prompt": view.prompt, "point": point, "model": settings.model}
+        body = {
+            "image": base64.b64encode(image).decode(),
+            "prompt": view.prompt,
+            "point": point,
+            "model": settings.model,
+        }
         headers = {"Authorization": f"Bearer {os.environ.get(settings.api_key_env)}"} if settings.api_key_env else {}
         try:
-            reply = httpx.post(self._url, json=body, headers=headers, timeout=120, trust_env=not self.local).raise_for_status().json()
-            return np.frombuffer(base64.b64decode(reply["binary_mask"]), np.uint8).reshape(reply["height"], reply["width"])
+            reply = (
+                httpx.post(self._url, json=body, headers=headers, timeout=120, trust_env=not self.local)
+                .raise_for_status()
+                .json()
+            )
+            return np.frombuffer(base64.b64decode(reply["binary_mask"]), np.uint8).reshape(
+                reply["height"], reply["width"]
+            )
         except (httpx.HTTPError, ValueError, KeyError, TypeError) as error:
             raise ModelError(f"the mask server {self._url} gave no mask: {error}") from None

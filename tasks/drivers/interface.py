@@ -18,7 +18,10 @@ class View:
 
 
 class Driver(Protocol):
-    """A mask is nonzero on the object, and cellularity runs from 0 to 1; either may be any size. `analyze` gives text."""
+    """A mask is nonzero on the object, and cellularity runs from 0 to 1; either may be any size.
+
+    `analyze` gives text.
+    """
 
     @property
     def local(self) -> bool:

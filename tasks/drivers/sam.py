@@ -20,8 +20,12 @@ class SamDriver:
         processor, model = _load(self._name)
         inputs = processor(view.pixels, input_points=[[list(view.point or ())]], return_tensors="pt")
         with torch.inference_mode():
-            output = model(**{name: inputs[name].to(model.device, model.dtype) for name in ("pixel_values", "input_points")})
-        masks = processor.post_process_masks(output.pred_masks.cpu(), inputs["original_sizes"], inputs["reshaped_input_sizes"])
+            output = model(
+                **{name: inputs[name].to(model.device, model.dtype) for name in ("pixel_values", "input_points")}
+            )
+        masks = processor.post_process_masks(
+            output.pred_masks.cpu(), inputs["original_sizes"], inputs["reshaped_input_sizes"]
+        )
         best: Plane = masks[0][0, int(output.iou_scores.argmax())].numpy()
         return best
 

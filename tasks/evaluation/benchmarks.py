@@ -35,7 +35,14 @@ def load_benchmark(argument: str, data: Path | None, limit: int | None, seed: in
         name = kind = argument.lower()
         if data is None or not data.exists():
             raise InputError(f"{name} needs its data's place in --data. {catalog[name].where}")
-        root = next((p for p in (data.iterdir() if data.is_dir() else []) if name.startswith(p.name.lower()) and len(p.name) > 4), data)
+        root = next(
+            (
+                p
+                for p in (data.iterdir() if data.is_dir() else [])
+                if name.startswith(p.name.lower()) and len(p.name) > 4
+            ),
+            data,
+        )
     else:
         root = Path(argument).expanduser()
         if not root.exists():
@@ -46,22 +53,31 @@ def load_benchmark(argument: str, data: Path | None, limit: int | None, seed: in
     cohort = table_in(root, _BY_COLUMNS["ddxbench-slides"]) if kind.startswith("ddxbench") else None
     slides = read_cohort([cohort]) if cohort else []
     try:
-        items = list(map(_slide_item, slides) if slides or entry.loader not in LOADERS else LOADERS[entry.loader](root, entry))
+        items = list(
+            map(_slide_item, slides) if slides or entry.loader not in LOADERS else LOADERS[entry.loader](root, entry)
+        )
     except FileNotFoundError as error:
         raise InputError(f"{root} has no {error} for {name}. {entry.where}") from None
     except (KeyError, TypeError, ValueError, AttributeError) as error:
-        raise InputError(f"{root} is not laid out as {name} is ({type(error).__name__}: {error}). {entry.where}") from None
+        raise InputError(
+            f"{root} is not laid out as {name} is ({type(error).__name__}: {error}). {entry.where}"
+        ) from None
     present = [item for item in items if all(path.exists() for path in (*item.images, *filter(None, [item.slide])))]
     if not present:
         raise InputError(f"{root} has none of the images or slides of {name}. {entry.where}")
     if len(present) < len(items):
-        tell(f"{name}: {len(items) - len(present):,} of {len(items):,} items are left out, because their files are missing")
+        tell(
+            f"{name}: {len(items) - len(present):,} of {len(items):,} items are left out, "
+            f"because their files are missing"
+        )
     if (twice := Counter(item.id for item in present).most_common(1)[0])[1] > 1:
         raise InputError(f"{name} has the id {twice[0]} more than once")
     chosen = random.Random(seed).sample(present, min(limit, len(present))) if limit else present
     ids, annotated = {item.id for item in chosen}, not slides or any(slide.annotations for slide in slides)
     if name == "ddxbench" and not annotated:
-        raise InputError("ddxbench takes its 10 fields from the annotations column; for whole slides use ddxbench-slides")
+        raise InputError(
+            "ddxbench takes its 10 fields from the annotations column; for whole slides use ddxbench-slides"
+        )
     screened = [] if name == "ddxbench" else [slide for slide in slides if slide.id in ids]
     return Benchmark(name, chosen, annotated and name != "ddxbench-slides", screened)
 

@@ -9,18 +9,30 @@ _KEY = r"(?P<key>[A-Za-z]|\d{1,2})(?![\w'\u2019+]|-\w|\.\w)"
 _OPENING = r"[\s*_`\"'(\[{$]*(?:\\(?:boxed|text|textbf)\{)*(?i:(?:option|choice|letter) +[*(]*)?"
 _AT_START = re.compile(_OPENING + _KEY)
 _STATEMENT = re.compile(
-    r"(?i)(?<!incorrect )(?<!wrong )\b(?:answer|(?:correct|best|right|final|likely) (?:option|choice|diagnosis)|my choice)\b[*_\"]*"
-    r"(?: (?:here |to this question )?(?:is|would be|should be|must be)(?: (?:most likely|likely|probably|therefore|clearly))?"
+    r"(?i)(?<!incorrect )(?<!wrong )\b(?:answer|(?:correct|best|right|final|likely) (?:option|choice|diagnosis)|"
+    r"my choice)\b[*_\"]*"
+    r"(?: (?:here |to this question )?(?:is|would be|should be|must be)(?: (?:most likely|likely|probably|"
+    r"therefore|clearly))?"
     r"[*_]* *:?| *[:=>-])"
-    r"|\bI(?:'d| would| will|'ll)? (?:choose|pick|select|go with)\b|\b(?:actually|correction|on reflection)[,:]?(?: it(?: is|'s))?"
+    r"|\bI(?:'d| would| will|'ll)? (?:choose|pick|select|go with)\b|\b(?:actually|correction|"
+    r"on reflection)[,:]?(?: it(?: is|'s))?"
     r"|(?=\\boxed\{)"
 )
-_MARKED = re.compile(r"\(([A-Z])\)|\*\*([A-Z])[.)]?\*\*|\b(?i:option|choice) ([A-Z]|\d{1,2})\b|(?<![\w(])([A-Z])\)(?= )")
+_MARKED = re.compile(
+    r"\(([A-Z])\)|\*\*([A-Z])[.)]?\*\*|\b(?i:option|choice) ([A-Z]|\d{1,2})\b|(?<![\w(])([A-Z])\)(?= )"
+)
 _ENDS_THE_ANSWER = re.compile(r"[*_`\"'\]}$)]*(?:[ \t]*(?:$|\n)|[.,:;!)]| +[-\u2013\u2014(])|[*\]})]")
-_GOES_ON = re.compile(r"(?i)[*)]* +(?:because|since|as|given|based|which|is (?:the )?(?:correct|right|best|most likely|answer))\b")
+_GOES_ON = re.compile(
+    r"(?i)[*)]* +(?:because|since|as|given|based|which|is (?:the )?(?:correct|right|best|most likely|answer))\b"
+)
 _OFFERS_ANOTHER = re.compile(r"[*)]* *(?:,|/|&|,? *(?:or|and)\b) *[*(]*([A-Z]|\d{1,2})\b(?! +(?!or\b|and\b)[a-z])")
-_DENIED_BEFORE = re.compile(r"(?i)\b(?:no|not|without|rather than|unlike|than|cannot|can't|unable|whether|isn't|excludes?|rules? out)\b[^.;,:\n]*$")
-_DENIED_AFTER = re.compile(r"(?i)[^.;,\n]{0,30}?\b(?:is|are|was|seems?) +(?:not|incorrect|wrong|unlikely|absent|excluded|ruled out)\b")
+_DENIED_BEFORE = re.compile(
+    r"(?i)\b(?:no|not|without|rather than|unlike|than|cannot|can't|unable|whether|isn't|excludes?|"
+    r"rules? out)\b[^.;,:\n]*$"
+)
+_DENIED_AFTER = re.compile(
+    r"(?i)[^.;,\n]{0,30}?\b(?:is|are|was|seems?) +(?:not|incorrect|wrong|unlikely|absent|excluded|ruled out)\b"
+)
 
 
 def parse_choice(response: str, options: dict[str, str]) -> str | None:
@@ -28,7 +40,11 @@ def parse_choice(response: str, options: dict[str, str]) -> str | None:
         return response
     text = without_thinking(response)
     if (reply := last_json_object(text)) is not None:
-        given = [v for k, v in reply.items() if re.search("answer|choice|option|letter", k, re.I) and isinstance(v, str | int)]
+        given = [
+            v
+            for k, v in reply.items()
+            if re.search("answer|choice|option|letter", k, re.I) and isinstance(v, str | int)
+        ]
         if given or len(reply) == 1:
             text = str((given or list(reply.values()))[-1])
     if tagged := re.findall(r"<answer>(.*?)</answer>", text, re.S | re.I):
@@ -47,7 +63,10 @@ def parse_choice(response: str, options: dict[str, str]) -> str | None:
         if re.match(r"(?i)\W*(none|neither|unknown|unclear|not\b)", rest) and "answer" in statement[0].lower():
             return None
     # A reply that goes through the options one by one has not chosen its first.
-    is_list = len({key for line in lines for key in _leading_keys(line, options)}) > 1 and _plain(lines[0]).upper() not in options
+    is_list = (
+        len({key for line in lines for key in _leading_keys(line, options)}) > 1
+        and _plain(lines[0]).upper() not in options
+    )
     found = (set() if is_list else _leading_keys(text, options)) or _marked(text, options) or _named(text, options)
     return found.pop() if len(found) == 1 else None
 
@@ -64,7 +83,10 @@ def _leading_keys(text: str, options: dict[str, str]) -> set[str]:
     rest = text[start.end() :]
     if (other := _OFFERS_ANOTHER.match(rest)) and other[1] in options:
         return {key, other[1]}
-    if any(_plain(text).startswith(_plain(option)) and _plain(option).startswith(f"{key.lower()} ") for option in options.values()):
+    if any(
+        _plain(text).startswith(_plain(option)) and _plain(option).startswith(f"{key.lower()} ")
+        for option in options.values()
+    ):
         return set()  # "H. pylori gastritis" or "B cell lymphoma" is an option's text
     own_text = _plain(rest).startswith(_plain(options[key])) and _plain(options[key])
     if _DENIED_AFTER.match(rest.lstrip("*)")) and not own_text:
@@ -88,7 +110,9 @@ def _named(text: str, options: dict[str, str]) -> set[str]:
         if words := re.findall(r"[^\W_]+", option):
             pattern = r"(?<![\w-])" + r"[\W_]+".join(map(re.escape, words)) + r"(?!\w)"
             spans += [(*match.span(), key) for match in re.finditer(pattern, text, re.I)]
-    outermost = [(a, b, key) for a, b, key in spans if not any(c <= a and b <= d and d - c > b - a for c, d, _ in spans)]
+    outermost = [
+        (a, b, key) for a, b, key in spans if not any(c <= a and b <= d and d - c > b - a for c, d, _ in spans)
+    ]
     return {key for start, end, key in outermost if not _is_denied(text, start, end)}
 
 

@@ -44,11 +44,13 @@ def diagnoses_in(response: str) -> list[str]:
     text = without_thinking(response)
     if (reply := last_json_object(text)) is not None:
         primary = next((value for key, value in reply.items() if key.lower().startswith("primary")), None)
-        others = next((value for key, value in reply.items() if key.lower().startswith(("other", "differential"))), [])
+        others: object = next(
+            (value for key, value in reply.items() if key.lower().startswith(("other", "differential"))), []
+        )
         names = [primary, *(others if isinstance(others, list) else [others])] if reply.get("diagnosable", True) else []
     else:
-        names = [] if "{" in text or is_refusal(text) else list(filter(None, (_LIST_MARK.sub("", line) for line in text.splitlines())))
-        names = [name for name in names if not name.endswith(":")]
+        lines = [] if "{" in text or is_refusal(text) else (_LIST_MARK.sub("", line) for line in text.splitlines())
+        names = [line for line in lines if line and not line.endswith(":")]
     if not (names and isinstance(names[0], str) and names_a_diagnosis(names[0])):
         return []
     return [name.strip() for name in names[:3] if isinstance(name, str)]

@@ -28,7 +28,11 @@ class _FolderWordNet(WordNetCorpusReader):  # type: ignore[misc]
             super().__init__(str(folder), None)
 
     def open(self, file: str) -> Any:
-        return io.StringIO("".join(f"{number} - 0\n" for number in range(45))) if file == "lexnames" else super().open(file)
+        return (
+            io.StringIO("".join(f"{number} - 0\n" for number in range(45)))
+            if file == "lexnames"
+            else super().open(file)
+        )
 
     def map_wn(self, version: str = "wordnet") -> None:
         """Only other languages need this mapping."""
@@ -52,7 +56,11 @@ def _wordnet(folder: Path | None) -> Any:
 
 
 def tokens(text: str) -> list[str]:
-    return [token for sentence in PunktSentenceTokenizer().tokenize(text) for token in NLTKWordTokenizer().tokenize(sentence)]
+    return [
+        token
+        for sentence in PunktSentenceTokenizer().tokenize(text)
+        for token in NLTKWordTokenizer().tokenize(sentence)
+    ]
 
 
 def meteor_scorer(folder: Path | None) -> Callable[[str, str], float]:

@@ -48,7 +48,9 @@ class Comparison:
     p_holm: float = 1.0
 
 
-def tabulate(scored: dict[str, list[Scored]], methods: dict[str, str], settings: ScoreSettings) -> tuple[list[Metric], list[Comparison]]:
+def tabulate(
+    scored: dict[str, list[Scored]], methods: dict[str, str], settings: ScoreSettings
+) -> tuple[list[Metric], list[Comparison]]:
     """Items are taken in order of id, so the order in which they finished changes nothing."""
     cells: dict[tuple[str, str, str], dict[str, _Items]] = defaultdict(lambda: defaultdict(dict))
     for model, items in scored.items():
@@ -57,15 +59,19 @@ def tabulate(scored: dict[str, list[Scored]], methods: dict[str, str], settings:
             for subset in {"all", given.subset or "all", *given.pools}:
                 cells[given.benchmark, subset, given.kind][model][key] = item
     metrics, comparisons = [], []
-    for (benchmark, subset, _), by_model in sorted(cells.items(), key=lambda cell: (cell[0][0], cell[0][1] != "all", cell[0][1:])):
+    for (benchmark, subset, _), by_model in sorted(
+        cells.items(), key=lambda cell: (cell[0][0], cell[0][1] != "all", cell[0][1:])
+    ):
         entry, cell = benchmark_catalog().get(benchmark), _Cell(by_model, settings)
         for name in cell.metric_names():
             for model, (value, low, high) in cell.estimates(name):
                 items = list(by_model[model].values())
                 counts = len(items), sum(item.unparsed for item in items), sum(item.failed for item in items)
                 expected = entry.expected.get(subset) if entry else None
-                metrics.append(Metric(model, benchmark, subset, name, value, low, high, *counts, expected, methods[name]))
-            family = [Comparison(*pair, benchmark, subset, name, *test) for pair, test in cell.tests(name)]
+                metrics.append(
+                    Metric(model, benchmark, subset, name, value, low, high, *counts, expected, methods[name])
+                )
+            family = [Comparison(a, b, benchmark, subset, name, *test) for (a, b), test in cell.tests(name)]
             for comparison, adjusted in zip(family, holm([c.p_value for c in family]) if family else [], strict=True):
                 comparison.p_holm = adjusted
             comparisons += family
@@ -73,7 +79,9 @@ def tabulate(scored: dict[str, list[Scored]], methods: dict[str, str], settings:
 
 
 def _by_key(items: list[Scored]) -> list[tuple[_Key, Scored]]:
-    return sorted((((item.prediction.id, item.prediction.subset or ""), item) for item in items), key=lambda pair: pair[0])
+    return sorted(
+        (((item.prediction.id, item.prediction.subset or ""), item) for item in items), key=lambda pair: pair[0]
+    )
 
 
 def _truth(item: Scored) -> str:
@@ -96,7 +104,9 @@ class _Cell:
         items = list(self._everything.values())
         names, classes = list(items[0].scores), set(map(_truth, items))
         # Balancing means something only where answers are classes that recur.
-        recurring = 2 * len(classes) <= len(items) or len({frozenset(i.prediction.options.values()) for i in items}) == 1
+        recurring = (
+            2 * len(classes) <= len(items) or len({frozenset(i.prediction.options.values()) for i in items}) == 1
+        )
         return [*names, "balanced_accuracy"] if "accuracy" in names and recurring else names
 
     def _resampler(self, keys: tuple[_Key, ...], metric: str) -> Resampler:
@@ -115,7 +125,9 @@ class _Cell:
             alike[keys].append(model)
         for keys, models in alike.items():
             resampler, scores = self._resampler(keys, metric), np.array([self._scores(m, keys, metric) for m in models])
-            yield from zip(models, np.column_stack([resampler.values(scores), resampler.intervals(scores)]).tolist(), strict=True)
+            yield from zip(
+                models, np.column_stack([resampler.values(scores), resampler.intervals(scores)]).tolist(), strict=True
+            )
 
     def tests(self, metric: str) -> Iterator[tuple[tuple[str, str], tuple[float, float, int]]]:
         distinct = {keys: number for number, keys in enumerate(set(self._keys.values()))}
@@ -124,7 +136,14 @@ class _Cell:
             by_kinds[kind[first], kind[second]].append((first, second))
         for pairs in by_kinds.values():
             if keys := tuple(key for key in self._keys[pairs[0][0]] if key in self._by_model[pairs[0][1]]):
-                scores = {model: self._scores(model, keys, metric) for model in {name for pair in pairs for name in pair}}
-                resampler, differences = self._resampler(keys, metric), np.array([scores[a] - scores[b] for a, b in pairs])
-                for pair, *test in zip(pairs, resampler.values(differences).tolist(), resampler.p_values(differences).tolist(), strict=True):
+                scores = {
+                    model: self._scores(model, keys, metric) for model in {name for pair in pairs for name in pair}
+                }
+                resampler, differences = (
+                    self._resampler(keys, metric),
+                    np.array([scores[a] - scores[b] for a, b in pairs]),
+                )
+                for pair, *test in zip(
+                    pairs, resampler.values(differences).tolist(), resampler.p_values(differences).tolist(), strict=True
+                ):
                     yield pair, (test[0], test[1], len(keys))

@@ -22,17 +22,47 @@ class Table:
 
     def markdown(self) -> str:
         def line(cells: list[str]) -> str:
-            return "| " + " | ".join(re.sub(r"([\\|`*_<>\[\]])", r"\\\1", " ".join(cell.split())) for cell in cells) + " |"
+            return (
+                "| " + " | ".join(re.sub(r"([\\|`*_<>\[\]])", r"\\\1", " ".join(cell.split())) for cell in cells) + " |"
+            )
 
-        return "\n".join([f"## {self.name}", "", line(self.header), "|" + " --- |" * len(self.header), *map(line, self.rows), "", line([self.note])[2:-2], ""])
+        return "\n".join(
+            [
+                f"## {self.name}",
+                "",
+                line(self.header),
+                "|" + " --- |" * len(self.header),
+                *map(line, self.rows),
+                "",
+                line([self.note])[2:-2],
+                "",
+            ]
+        )
 
     def latex(self) -> str:
         def escaped(text: str) -> str:
             return re.sub(r"[\\~^&%$#_{}\[]", lambda mark: _LATEX.get(mark[0], "\\" + mark[0]), text)
 
         head, *body = (" & ".join(map(escaped, cells)) + r" \\" for cells in (self.header, *self.rows))
-        opening = [r"\begin{table}", r"\centering", rf"\begin{{tabular}}{{{'l' * len(self.header)}}}", r"\hline", head, r"\hline"]
-        return "\n".join([*opening, *body, r"\hline", r"\end{tabular}", rf"\caption{{{escaped(f'{self.name}. {self.note}')}}}", r"\end{table}", ""])
+        opening = [
+            r"\begin{table}",
+            r"\centering",
+            rf"\begin{{tabular}}{{{'l' * len(self.header)}}}",
+            r"\hline",
+            head,
+            r"\hline",
+        ]
+        return "\n".join(
+            [
+                *opening,
+                *body,
+                r"\hline",
+                r"\end{tabular}",
+                rf"\caption{{{escaped(f'{self.name}. {self.note}')}}}",
+                r"\end{table}",
+                "",
+            ]
+        )
 
 
 def cell_text(metric: Metric | None) -> str:
@@ -47,8 +77,13 @@ def build_tables(metrics: list[Metric]) -> list[Table]:
     published: dict[str, dict[str, dict[_Column, str]]] = defaultdict(lambda: defaultdict(dict))
     for row in published_figures():
         interval = f" ({row['ci_low']}, {row['ci_high']})" if row["ci_low"] else ""
-        published[f"Table {row['table']}"][row["model"]][row["benchmark"], row["subset"], row["metric"]] = row["value"] + interval
-    layouts = {name: list(dict.fromkeys(column for cells in rows.values() for column in cells)) for name, rows in published.items()}
+        published[f"Table {row['table']}"][row["model"]][row["benchmark"], row["subset"], row["metric"]] = (
+            row["value"] + interval
+        )
+    layouts = {
+        name: list(dict.fromkeys(column for cells in rows.values() for column in cells))
+        for name, rows in published.items()
+    }
     in_paper = {column[0] for columns in layouts.values() for column in columns}
     for metric in metrics:
         column = (metric.benchmark, metric.subset, metric.metric)
@@ -57,15 +92,20 @@ def build_tables(metrics: list[Metric]) -> list[Table]:
     measured = {(m.model, m.benchmark, m.subset, m.metric): m for m in metrics}
     tables = []
     for name, columns in layouts.items():
-        rows, shown = [], []
+        rows, shown = list[list[str]](), list[Metric]()
         for model in dict.fromkeys(metric.model for metric in metrics):
             for suffix in ("", "_pathmmu_rules"):
-                cells = [measured.get((model, benchmark, subset, metric + suffix)) for benchmark, subset, metric in columns]
+                cells = [
+                    measured.get((model, benchmark, subset, metric + suffix)) for benchmark, subset, metric in columns
+                ]
                 if any(cells) and (not suffix or name in published):
                     rows.append([model + (" (PathMMU's rules)" if suffix else ""), "this run", *map(cell_text, cells)])
                     shown += filter(None, cells)
         if rows:
-            rows += [[model, "published", *(cells.get(c, "-") for c in columns)] for model, cells in published.get(name, {}).items()]
+            rows += [
+                [model, "published", *(cells.get(c, "-") for c in columns)]
+                for model, cells in published.get(name, {}).items()
+            ]
             header = [" ".join(part for part in column if part != "all").replace("_", " ") for column in columns]
             graders = "; ".join(dict.fromkeys(metric.grader for metric in shown))
             note = f"95% bootstrap intervals. Grader for this run: {graders}."

@@ -36,9 +36,14 @@ class Scores:
         return f"{failed} call(s) failed and count as wrong" if failed else None
 
 
-def score_and_report(predictions: dict[str, list[Prediction]], out: Path, settings: ScoreSettings, grader: Grader) -> Scores:
+def score_and_report(
+    predictions: dict[str, list[Prediction]], out: Path, settings: ScoreSettings, grader: Grader
+) -> Scores:
     scorer = Scorer(settings, grader, [prediction for given in predictions.values() for prediction in given])
-    scored = {model: list(map(scorer.score, given)) for model, given in Progress("Scoring", len(predictions)).over(predictions.items())}
+    scored = {
+        model: list(map(scorer.score, given))
+        for model, given in Progress("Scoring", len(predictions)).over(predictions.items())
+    }
     metrics, comparisons = tabulate(scored, scorer.methods, settings)
     walks, tables = list(summarise_walks(scored)), build_tables(metrics)
     errors = {model: [_error_row(model, item) for item in items if _is_error(item)] for model, items in scored.items()}
@@ -69,6 +74,12 @@ def _error_row(model: str, item: Scored) -> dict[str, Any]:
     return {
         **{"model": model, "benchmark": asked.benchmark, "id": asked.id, "question": asked.question},
         "outcome": "failed" if item.failed else "unparsed" if item.unparsed else "wrong",
-        **{"truth": asked.options.get(asked.answer, asked.answer), "given": asked.options.get(item.given or "", item.given)},
-        **{"response": asked.error or asked.response or "", "images": [Path(image).absolute().as_uri() for image in asked.images[:3]]},
+        **{
+            "truth": asked.options.get(asked.answer, asked.answer),
+            "given": asked.options.get(item.given or "", item.given),
+        },
+        **{
+            "response": asked.error or asked.response or "",
+            "images": [Path(image).absolute().as_uri() for image in asked.images[:3]],
+        },
     }

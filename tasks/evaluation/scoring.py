@@ -30,7 +30,11 @@ class Scorer:
         self.claims = sorted({claim for p in everything if p.kind == "differential" for claim in _claims(p)})
         self._grades = dict(zip(self.claims, grader.grade(self.claims), strict=True)) if self.claims else {}
         self.methods = dict.fromkeys(("accuracy", "balanced_accuracy"), f"strict parser v{PARSER_VERSION}")
-        self.methods |= {"top1": grader.name, "top3": grader.name, "accuracy_pathmmu_rules": "PathMMU's parser, with guesses"}
+        self.methods |= {
+            "top1": grader.name,
+            "top3": grader.name,
+            "accuracy_pathmmu_rules": "PathMMU's parser, with guesses",
+        }
         if any(prediction.kind == "caption" for prediction in everything):
             from slideseek.tasks.evaluation.meteor import METHOD, meteor_scorer
 

@@ -21,7 +21,9 @@ def _numbered(labels: Sequence[Hashable]) -> Numbers:
 class Resampler:
     """For one list of items. `scores` are always (models, items), and every model meets the same draws."""
 
-    def __init__(self, groups: Sequence[Hashable], classes: Sequence[Hashable] | None, replicates: int, seed: int) -> None:
+    def __init__(
+        self, groups: Sequence[Hashable], classes: Sequence[Hashable] | None, replicates: int, seed: int
+    ) -> None:
         self._groups, self._seed = _numbered(groups), seed
         self._classes = np.zeros(len(groups), int) if classes is None else _numbered(classes)
         self._shape = (int(self._groups.max()) + 1, int(self._classes.max()) + 1)
@@ -59,7 +61,8 @@ class Resampler:
         observed = np.abs(by_group.sum(axis=0)) - 1e-12
         signs = (rng.integers(2, size=(block, count), dtype=np.int8) * 2.0 - 1 for block in self._blocks)
         as_extreme = sum((np.abs(swaps @ by_group) >= observed).sum(axis=0) for swaps in signs)
-        return (np.asarray(as_extreme) + 1) / (sum(self._blocks) + 1)
+        p_values: Numbers = (np.asarray(as_extreme) + 1) / (sum(self._blocks) + 1)
+        return p_values
 
 
 def holm(p_values: Sequence[float]) -> list[float]:

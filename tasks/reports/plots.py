@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 BLUE, GREY = "#2f6bc4", "#a9b0bd"
 # Labels come from users and models, so a dollar sign must not start mathematics.
-_STYLE = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False, "font.size": 9}
+_STYLE: Any = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False, "font.size": 9}
 _MOST_BARS = 10
 
 

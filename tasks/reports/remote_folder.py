@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from slideseek.configs.errors import InputError
 from slideseek.configs.home import home_folder
@@ -42,7 +43,11 @@ class RemoteResultsFolder(ResultsFolder):
     @contextmanager
     def locked(self) -> Iterator[Path]:
         """The local lock keeps this machine's runs apart, and a lease that is renewed keeps other machines away."""
-        lease, owner, over = f"{self._path}/{RESULTS_MARKER}/lease", f"{socket.gethostname()}:{self.root}", threading.Event()
+        lease, owner, over = (
+            f"{self._path}/{RESULTS_MARKER}/lease",
+            f"{socket.gethostname()}:{self.root}",
+            threading.Event(),
+        )
 
         def renew() -> None:
             self._files.pipe_file(lease, json.dumps({"owner": owner, "until": time.time() + _LEASE_S}).encode())
@@ -55,7 +60,7 @@ class RemoteResultsFolder(ResultsFolder):
         with super().locked() as state:
             try:
                 with self._storage():
-                    held = json.loads(self._files.cat_file(lease)) if self._files.exists(lease) else {"until": 0}
+                    held: Any = json.loads(self._files.cat_file(lease)) if self._files.exists(lease) else {"until": 0}
                     if held["until"] <= time.time() or held["owner"] == owner:
                         renew()
             except OSError as error:
@@ -96,7 +101,9 @@ class RemoteResultsFolder(ResultsFolder):
         super().save(screened)
         with self._storage():
             if before and before.status not in ("failed", "pending"):
-                self._files.copy(self._remote(local) + "/", self._remote(self.superseded(identifier, before.key)), recursive=True)
+                self._files.copy(
+                    self._remote(local) + "/", self._remote(self.superseded(identifier, before.key)), recursive=True
+                )
             if before:
                 self._files.rm_file(self._remote(local / "result.json"))
                 self._files.rm(self._remote(local), recursive=True)

@@ -34,9 +34,13 @@ class ReviewerVerdict(BaseModel):
 
 def save_verdict(results: Path, result: Result, correction: str | None, note: str) -> ReviewerVerdict:
     """The fields are copied, so that the verdict keeps its images when the slide is screened again."""
-    diagnosis = (correction or "").strip() or (result.diagnosis.primary if correction is None and result.diagnosis else "")
+    diagnosis = (correction or "").strip() or (
+        result.diagnosis.primary if correction is None and result.diagnosis else ""
+    )
     if not diagnosis:
-        raise InputError("give the right diagnosis" if correction is not None else "this slide has no diagnosis to agree with")
+        raise InputError(
+            "give the right diagnosis" if correction is not None else "this slide has no diagnosis to agree with"
+        )
     shown = result.diagnosis.cited if result.diagnosis else result.key_fields
     verdict = ReviewerVerdict(
         id=result.id,
@@ -52,7 +56,10 @@ def save_verdict(results: Path, result: Result, correction: str | None, note: st
     )
     for name in verdict.fields:
         verdict.image(results, name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(results / "slides" / safe_name(result.id) / "fields" / f"{safe_name(name)}.jpg", verdict.image(results, name))
+        shutil.copy(
+            results / "slides" / safe_name(result.id) / "fields" / f"{safe_name(name)}.jpg",
+            verdict.image(results, name),
+        )
     with (results / _FILE).open("ab") as file:
         file.write(verdict.model_dump_json().encode() + b"\n")
         file.flush()

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from slideseek.tasks.agents.records import Result, Status, Usage
 from slideseek.tasks.cohort import safe_name
-from slideseek.tasks.reports.pages import PAGES
 from slideseek.tasks.files import write_csv
+from slideseek.tasks.reports.pages import PAGES
 
 COLUMNS = (
     *("id", "slide", "status", "primary_diagnosis", "differentials", "confidence", "fields_viewed", "reason"),
@@ -99,4 +99,8 @@ def write_worklist(folder: Path, lines: list[Line], models: dict[str, str]) -> l
         statuses=Counter(line.status for line in lines),
         usage=sum((line.usage for line in lines), Usage()),
     )
-    return [folder / "cohort.csv", folder / "index.html", *(folder / "cases" / f"{name}.html" for name in cases.values())]
+    return [
+        folder / "cohort.csv",
+        folder / "index.html",
+        *(folder / "cases" / f"{name}.html" for name in cases.values()),
+    ]

@@ -21,7 +21,10 @@ def read_outlines(path: Path, bounds: Box) -> list[Polygon]:
 
 
 def read_annotations(path: Path, bounds: Box) -> list[tuple[str | None, Polygon]]:
-    """Return the file's polygons in level-0 pixels, each with its class. Points and lines are ignored, and so is any CRS."""
+    """Return the file's polygons in level-0 pixels, each with its class.
+
+    Points and lines are ignored, and so is any CRS.
+    """
     try:
         features = _features(json.loads(path.read_bytes()))
         found = []

@@ -32,7 +32,11 @@ Mapper = Callable[[Overview], Plane]  # gives a plane of the overview's size
 
 
 def survey(
-    slide: Slide, mask: str | os.PathLike[str] | None = None, *, tissue_from: Mapper | None = None, density_from: Mapper | None = None
+    slide: Slide,
+    mask: str | os.PathLike[str] | None = None,
+    *,
+    tissue_from: Mapper | None = None,
+    density_from: Mapper | None = None,
 ) -> Survey:
     """Find a slide's tissue. `mask` is a TRIDENT or QuPath GeoJSON file whose outlines replace the detected ones."""
     outlines = None if mask is None else read_outlines(Path(mask), slide.bounds)

@@ -25,6 +25,7 @@ class TissueMap:
     cell: int
     tissue: Plane
     density: Plane
+    novelty: Plane | None = None  # screening adds it; a plain survey does not pay for it
 
     def window(self, box: Box) -> tuple[slice, slice]:
         """Return the index of the cells whose centres lie in a level-0 box."""

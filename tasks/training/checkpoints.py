@@ -33,7 +33,9 @@ def check_checkpoint(folder: Path, ranks: int) -> dict[str, Any] | None:
     record: dict[str, Any] = json.loads((folder / _MARKER).read_bytes())
     advice = f"or delete {folder} to start this stage again"
     if record["ranks"] != ranks:
-        raise InputError(f"the checkpoint was made on {record['ranks']} rank(s), and this run has {ranks}. Use as many, {advice}")
+        raise InputError(
+            f"the checkpoint was made on {record['ranks']} rank(s), and this run has {ranks}. Use as many, {advice}"
+        )
     for name, size in record["shards"].items():
         shard = folder / record["tag"] / name
         if not shard.exists() or shard.stat().st_size != size:

@@ -29,8 +29,13 @@ class StageEstimate:
 
 def estimate(job: TrainJob, processor: PathChatProcessor, ranks: int) -> list[StageEstimate]:
     settings: TrainSettings = job.settings
-    data, model = Prepared(job.prepared, settings), assemble_model(settings.model, processor, torch.bfloat16, weights=False)
-    encoder, llm, whole = (sum(p.numel() for p in part.parameters()) for part in (model.encoder, model.language_model, model))
+    data, model = (
+        Prepared(job.prepared, settings),
+        assemble_model(settings.model, processor, torch.bfloat16, weights=False),
+    )
+    encoder, llm, whole = (
+        sum(p.numel() for p in part.parameters()) for part in (model.encoder, model.language_model, model)
+    )
     linear = sum(sum(m.weight.shape) for m in model.language_model.modules() if isinstance(m, torch.nn.Linear))
     text, positions = model.config.text_config, (settings.model.tile_size // 16) ** 2
     estimates = []
@@ -44,7 +49,9 @@ def estimate(job: TrainJob, processor: PathChatProcessor, ranks: int) -> list[St
         trains_llm = number == 2 and not stage.lora_rank
         trained = whole - encoder - llm + (llm if trains_llm else stage.lora_rank * linear if number == 2 else 0)
         # A forward pass is 2 operations a weight a token, and so is each kind of gradient and any recomputation.
-        operations = 2 * llm * tokens * (2 + trains_llm + settings.gradient_checkpointing) + 2 * encoder * tiles * positions
+        operations = (
+            2 * llm * tokens * (2 + trains_llm + settings.gradient_checkpointing) + 2 * encoder * tiles * positions
+        )
         at_once = max(int(data.lengths[rows].max()), min(settings.pack_tokens, tokens // len(steps) // ranks))
         kept_per_layer = 2 if settings.gradient_checkpointing else 34
         activations = at_once * text.hidden_size * (kept_per_layer * text.num_hidden_layers + 34)

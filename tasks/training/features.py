@@ -32,7 +32,13 @@ class PackBuilder:
     """`load` does the disk and CPU work and may run ahead on a thread; `build` uses the device."""
 
     def __init__(
-        self, model: PathChatModel, processor: PathChatProcessor, data: Prepared, folder: Path, room: float, reused: Collection[str]
+        self,
+        model: PathChatModel,
+        processor: PathChatProcessor,
+        data: Prepared,
+        folder: Path,
+        room: float,
+        reused: Collection[str],
     ) -> None:
         self._model, self._processor, self._data, self._folder, self._reused = model, processor, data, folder, reused
         self._room, self._pool = room, ThreadPoolExecutor(4)
@@ -57,13 +63,17 @@ class PackBuilder:
         features = dict(loaded.features)
         if loaded.tiles:
             encoded = self._model.encode(torch.cat(list(loaded.tiles.values())).to(self._device))
-            for key, part in zip(loaded.tiles, encoded.split([len(tiles) for tiles in loaded.tiles.values()]), strict=True):
+            for key, part in zip(
+                loaded.tiles, encoded.split([len(tiles) for tiles in loaded.tiles.values()]), strict=True
+            ):
                 features[key] = part
                 self._keep(key, part)
         # An empty pack is a rank's filler: the caller gives its loss no weight.
         rows = loaded.rows or [{"ids": [1, 1], "supervised": [False, True], "image_keys": []}]
         used = [features[key].to(self._device) for row in rows for key in row["image_keys"]]
-        ids, supervised = (torch.tensor([v for row in rows for v in row[name]], device=self._device) for name in ("ids", "supervised"))
+        ids, supervised = (
+            torch.tensor([v for row in rows for v in row[name]], device=self._device) for name in ("ids", "supervised")
+        )
         return Pack(ids, supervised, [len(row["ids"]) for row in rows], torch.cat(used or [self._blank]), bool(used))
 
     def _keep(self, key: str, features: Tensor) -> None:

@@ -44,7 +44,9 @@ class Labeller:
             first, after = int(np.argmax(stops > start)), int(np.searchsorted(starts, stop))
             end = next((place for place in range(after, min(after + 3, len(ids))) if ids[place] in self._control), None)
             if end is None:
-                raise InputError("the LLM's chat template ends an answer with no special token, so it could not learn to stop")
+                raise InputError(
+                    "the LLM's chat template ends an answer with no special token, so it could not learn to stop"
+                )
             supervised[first : end + 1] = True
             ends.append(end + 1)
         fitting = [end for end in ends if repeats[:end].sum() <= self._max_length]

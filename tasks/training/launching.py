@@ -33,7 +33,9 @@ def read_log(job: TrainJob) -> list[dict[str, Any]]:
     done = {}
     for stage in (1, 2):
         finished = (job.work / f"stage{stage}.safetensors").exists()
-        done[stage] = sys.maxsize if finished else (check_checkpoint(job.work / f"stage{stage}", ranks) or {}).get("step", 0)
+        done[stage] = (
+            sys.maxsize if finished else (check_checkpoint(job.work / f"stage{stage}", ranks) or {}).get("step", 0)
+        )
     lines = job.log.read_text().splitlines(keepends=True) if job.log.exists() else []
     records = [json.loads(line) for line in lines if line.endswith("\n")]
     records = [record for record in records if record["step"] <= done[record["stage"]]]
@@ -88,4 +90,7 @@ def _commands(job: TrainJob) -> Iterator[tuple[list[str], dict[str, str]]]:
     environment |= {"GLOO_SOCKET_IFNAME": loopback, "NCCL_SOCKET_IFNAME": loopback, "WORLD_SIZE": str(devices)}
     environment["SLIDESEEK_RENDEZVOUS"] = temporary_name(job.work / "rendezvous").as_uri()
     for rank in map(str, range(devices)):
-        yield [sys.executable, "-P", "-m", _RANK_MODULE, str(job_file)], environment | {"RANK": rank, "LOCAL_RANK": rank}
+        yield (
+            [sys.executable, "-P", "-m", _RANK_MODULE, str(job_file)],
+            environment | {"RANK": rank, "LOCAL_RANK": rank},
+        )

@@ -81,7 +81,9 @@ class PackedModel(nn.Module):
             embeddings = embeddings + 0 * tokens.sum()
         targets = pack.supervised.nonzero().squeeze(1)
         options = _packing_options(pack.lengths, ids.device) if self.can_pack else {}
-        logits = self.language_model(inputs_embeds=embeddings, logits_to_keep=targets - 1, use_cache=False, **options).logits
+        logits = self.language_model(
+            inputs_embeds=embeddings, logits_to_keep=targets - 1, use_cache=False, **options
+        ).logits
         return nn.functional.cross_entropy(logits[0].float(), pack.ids[targets], reduction="none")
 
 
@@ -99,7 +101,9 @@ def _use_packed_attention(llm: Any) -> bool:
     llm.set_attn_implementation(_ATTENTION)
     try:
         packs = torch.tensor([[[1, 2, 3, 7, 8, 9]], [[4, 5, 6, 7, 8, 9]]], device=llm.device)
-        first, second = (llm(ids, use_cache=False, **_packing_options([3, 3], ids.device)).logits[0, 3:] for ids in packs)
+        first, second = (
+            llm(ids, use_cache=False, **_packing_options([3, 3], ids.device)).logits[0, 3:] for ids in packs
+        )
         sealed = torch.allclose(first, second, atol=1e-4)
     except TypeError:
         sealed = False

@@ -19,8 +19,8 @@ from slideseek.configs.training import TrainSettings
 from slideseek.models.pathchat import PathChatProcessor
 from slideseek.models.pictures import UnreadableImageError, open_rgb
 from slideseek.tasks.dataset import Sample
-from slideseek.tasks.progress import Progress
 from slideseek.tasks.files import write_csv
+from slideseek.tasks.progress import Progress
 from slideseek.tasks.training.labels import BadSampleError, Labeller
 
 _SCHEMA = pa.schema(
@@ -41,7 +41,9 @@ class DataSummary:
     counts: dict[str, int]
 
 
-def prepare(samples: Iterator[Sample], processor: PathChatProcessor, settings: TrainSettings, file: Path, report: Path) -> DataSummary:
+def prepare(
+    samples: Iterator[Sample], processor: PathChatProcessor, settings: TrainSettings, file: Path, report: Path
+) -> DataSummary:
     """Bad, cut and dropped samples are listed in `report`. The test split is never read into `file`."""
     labeller, digest = Labeller(processor, settings.max_length), hashlib.sha256()
     counts = Counter(dict.fromkeys(("train", "validation", "bad", "cut", "dropped"), 0))
@@ -62,11 +64,15 @@ def prepare(samples: Iterator[Sample], processor: PathChatProcessor, settings: T
         tokens = labeller.tokens(sample, [count for _, count in facts])
         if tokens is None or tokens.was_cut:
             outcome = "dropped" if tokens is None else "cut"
-            faults.append({"id": sample.id, "outcome": outcome, "reason": f"it is over max_length, {settings.max_length} tokens"})
+            faults.append(
+                {"id": sample.id, "outcome": outcome, "reason": f"it is over max_length, {settings.max_length} tokens"}
+            )
         if tokens is None:
             return None
         keys = [key for key, _ in facts[: tokens.images]]
-        digest.update(tokens.ids.tobytes() + tokens.supervised.tobytes() + f"{keys}{sample.split}{sample.caption}".encode())
+        digest.update(
+            tokens.ids.tobytes() + tokens.supervised.tobytes() + f"{keys}{sample.split}{sample.caption}".encode()
+        )
         counts[sample.split] += 1
         return {
             **{"id": sample.id, "group": sample.group, "held_out": sample.split != "train"},
@@ -78,7 +84,11 @@ def prepare(samples: Iterator[Sample], processor: PathChatProcessor, settings: T
         }
 
     wanted = (sample for sample in samples if sample.split != "test")
-    with pa.ipc.new_file(str(file), _SCHEMA) as writer, ThreadPoolExecutor() as pool, Progress("Checking samples", None) as progress:
+    with (
+        pa.ipc.new_file(str(file), _SCHEMA) as writer,
+        ThreadPoolExecutor() as pool,
+        Progress("Checking samples", None) as progress,
+    ):
         while batch := list(islice(wanted, 1024)):
             fresh = list({path for sample in batch for path in sample.images if path not in images})
             images.update(zip(fresh, pool.map(examine, fresh), strict=True))

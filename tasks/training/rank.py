@@ -60,7 +60,8 @@ class Rank:
                 raise SlideSeekError(f"stage {number} saved a weight that the model lacks: {unexpected[0]}")
             if lora:
                 model.language_model = lora.merge_and_unload()
-        return model.to(self._device)  # type: ignore[arg-type]
+        model.to(self._device)  # type: ignore[arg-type]
+        return model
 
     def _builder(self, model: PathChatModel) -> PackBuilder:
         uses: Counter[str] = Counter()
@@ -86,14 +87,17 @@ class Rank:
         probe = int(np.where(tiles > 0, tiles, tiles.max() + 1).argmin())
         losses, weights = engine.losses(builder.build(builder.load([probe]))), engine.trained_weights()
         if distributed.get_rank() == 0:
-            write_atomically(self._job.work / PROBE_FILE, json.dumps({"row": probe, "losses": losses.tolist()}).encode())
+            write_atomically(
+                self._job.work / PROBE_FILE, json.dumps({"row": probe, "losses": losses.tolist()}).encode()
+            )
             write_atomically(self._weights_file(number), save(weights))
             shutil.rmtree(self._job.work / f"stage{number}", ignore_errors=True)
         distributed.barrier()
         engine.deepspeed.destroy()
 
     def _export(self) -> None:
-        model, folder = self._model_after(self._stages).eval(), temporary_name(self._job.candidate)
+        model, folder = self._model_after(self._stages), temporary_name(self._job.candidate)
+        model.train(False)
         model.save_pretrained(folder)
         self._processor.save_pretrained(folder)
         if familiarity := self._familiarity(self._builder(model)):
@@ -102,7 +106,7 @@ class Rank:
         folder.rename(self._job.candidate)
 
     def _familiarity(self, builder: PackBuilder) -> Familiarity | None:
-        data, signatures, groups, seen = self._data, [], [], set()
+        data, signatures, groups, seen = self._data, [], list[str](), set[str]()
         wanted = data.column("is_pathology") & ~data.column("held_out") & (data.column("tiles") > 0)
         for number in np.random.default_rng(self._settings.seed).permutation(np.flatnonzero(wanted)).tolist():
             row = data.row(number)

@@ -46,7 +46,10 @@ class Stage:
                     raise SlideSeekError(f"the loss became {loss} at step {step + 1} of stage {self._number}")
                 seconds = time.monotonic() - started
                 record = {"loss": loss, "learning_rate": stage.learning_rate * rate}
-                record |= {"samples_per_second": len(rows) / seconds, "tokens_per_second": self._data.lengths[rows].sum() / seconds}
+                record |= {
+                    "samples_per_second": len(rows) / seconds,
+                    "tokens_per_second": self._data.lengths[rows].sum() / seconds,
+                }
                 if (step + 1) % validate_every == 0 or step + 1 == len(steps):
                     record |= self._validate()
                 self._log({"stage": self._number, "step": step + 1, "steps": len(steps), **record})
@@ -56,7 +59,10 @@ class Stage:
 
     def _load(self, rows: NDArray[Any]) -> list[Loaded]:
         budget = self._job.settings.pack_tokens if self._engine.module.can_pack else 1
-        return [self._builder.load(numbers) for numbers in pack(rows.tolist(), self._data.lengths, self._ranks, budget)[self._rank]]
+        return [
+            self._builder.load(numbers)
+            for numbers in pack(rows.tolist(), self._data.lengths, self._ranks, budget)[self._rank]
+        ]
 
     def _packs(self, loaded: list[Loaded]) -> Iterator[tuple[Pack, float]]:
         return ((self._builder.build(part), float(bool(part.rows))) for part in loaded)

@@ -32,5 +32,7 @@ def verify(job: TrainJob) -> float:
     difference = float((losses - trained).abs().mean())
     # bfloat16 keeps three digits, and the two runs add up in different orders.
     if not difference <= (1e-3 if model.dtype == torch.float32 else 0.05 + 0.03 * float(trained.mean())):
-        raise SlideSeekError(f"the saved model differs from the trained one by {difference:.3g} in loss, so it was not kept")
+        raise SlideSeekError(
+            f"the saved model differs from the trained one by {difference:.3g} in loss, so it was not kept"
+        )
     return difference

@@ -88,7 +88,12 @@ def create_app(run: Path, on_verdict: Callable[[ReviewerVerdict], None] = lambda
         verdict = read_verdicts(run).get(result.id)
         features = json.loads(file_of(number, "annotations.geojson").read_bytes())["features"]
         tissue = [f["geometry"] for f in features if f["properties"]["classification"]["name"] == "Tissue"]
-        return {"result": result, "tissue": tissue, "problem": problem, "verdict": verdict if verdict and verdict.key == result.key else None}
+        return {
+            "result": result,
+            "tissue": tissue,
+            "problem": problem,
+            "verdict": verdict if verdict and verdict.key == result.key else None,
+        }
 
     @app.get("/api/slides/{number}/density.png")
     def density(number: int) -> Response:

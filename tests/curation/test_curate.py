@@ -51,7 +51,15 @@ def running_services():
 @pytest.fixture(scope="module")
 def material(tmp_path_factory, synthetic):
     root = tmp_path_factory.mktemp("material")
-    for name in ("captions", "photos", "cases/S24-99887", "teaching", "benchmark", "patches/normal_lung", "patches/lung_carcinoma"):
+    for name in (
+        "captions",
+        "photos",
+        "cases/S24-99887",
+        "teaching",
+        "benchmark",
+        "patches/normal_lung",
+        "patches/lung_carcinoma",
+    ):
         (root / name).mkdir(parents=True)
     for number in range(24):
         tissue(100 + number, NORMAL, 64).save(root / f"patches/normal_lung/{number}.png")
@@ -61,19 +69,28 @@ def material(tmp_path_factory, synthetic):
     exif = Image.Exif()
     exif[0x010E] = "CANARY"
     tissue(0).save(root / "captions/CANARY.jpg", exif=exif)
-    images = {"turned": tissue(0).rotate(90).resize((400, 400)), "small": tissue(1, side=200), "brief": tissue(2), "leaked": tissue(3), "adenoma": tissue(4, GLANDULAR)}
+    images = {
+        "turned": tissue(0).rotate(90).resize((400, 400)),
+        "small": tissue(1, side=200),
+        "brief": tissue(2),
+        "leaked": tissue(3),
+        "adenoma": tissue(4, GLANDULAR),
+    }
     for name, image in images.items():
         image.save(root / f"captions/{name}.jpg")
     tissue(3).transpose(Image.Transpose.FLIP_LEFT_RIGHT).save(root / "benchmark/test.png")
     (root / "captions/broken.jpg").write_text("not an image")
     (root / "captions/captions.csv").write_text(
-        "Image;Caption;Patient name\nCANARY.jpg;Solid carcinoma <image> in Canary, MRN 1234567;Al Canary\nturned.jpg;Again\n"
+        "Image;Caption;Patient name\nCANARY.jpg;Solid carcinoma <image> in Canary, MRN 1234567;Al Canary\n"
+        "turned.jpg;Again\n"
         "small.jpg;Small\nbrief.jpg;A slide.\nleaked.jpg;Leaked\nbroken.jpg;Broken\nadenoma.jpg;Tubular adenoma\n"
     )
     for number in (5, 6):
         tissue(number).save(root / f"cases/S24-99887/{number}.png")
     (root / "cases/S24-99887/report.txt").write_text("Patient: Al Canary. Diagnosis: carcinoma.")
-    (root / "questions.jsonl").write_text('{"question": "What is a granuloma?", "answer": "A cluster of macrophages."}\n' * 2)
+    (root / "questions.jsonl").write_text(
+        '{"question": "What is a granuloma?", "answer": "A cluster of macrophages."}\n' * 2
+    )
 
     figure = Figure((8, 5))
     for place, name in enumerate(("Left", "Right")):
@@ -93,14 +110,20 @@ def material(tmp_path_factory, synthetic):
 
 @pytest.fixture(scope="module")
 def curated(material):
-    sources = [material / name for name in ("patches", "captions", "photos", "cases", "teaching", "questions.jsonl", "slides.yaml")]
+    sources = [
+        material / name
+        for name in ("patches", "captions", "photos", "cases", "teaching", "questions.jsonl", "slides.yaml")
+    ]
     with ScriptedServer() as server:
         server.always["text"] = llm
         settings = {"model": server.model, "exclude": [material / "benchmark"], "validation_share": 0.2, **NO_FILTER}
-        settings["questions"] = dict.fromkeys(("multiple_choice", "describe", "feature", "differential", "conversation"), 1)
+        settings["questions"] = dict.fromkeys(
+            ("multiple_choice", "describe", "feature", "differential", "conversation"), 1
+        )
         manifest = curate(sources, material / "out", **settings)
         calls = len(server.seen)
-        assert curate(sources, material / "out", **settings)["version"] == manifest["version"]
+        assert curate(sources, material / "out", **settings) == manifest
+        assert curate(sources, material / "out", **settings, audit_size=21)["version"] == manifest["version"]
         assert len(server.seen) == calls
         yield material / "out", manifest, list(read_records(material / "out")), server
 
@@ -121,10 +144,20 @@ def test_all_six_formats_with_their_provenance(curated):
     assert {record["format"] for record in records} == set(FORMATS)
     assert all(record["source"] and record["licence"] and record["prompt"] and record["model"] for record in records)
     assert all("".join(record["turns"]).count("<image>") == len(record["images"]) for record in records)
-    assert {r["turns"][1] for r in records if r["format"] == "guardrail"} == {"Sorry I can only assist you with queries related to pathology."}
+    assert {r["turns"][1] for r in records if r["format"] == "guardrail"} == {
+        "Sorry I can only assist you with queries related to pathology."
+    }
     assert {len(record["images"]) for record in records if record["source"] == "cases"} == {2}
-    assert {r["turns"][1] for r in records if (r["source"], r["prompt"]) == ("teaching", "verbatim")} == {"Left carcinoma.", "Right carcinoma.", "Solid carcinoma. Note the sheets."}
-    assert {r["prompt"] for r in records if r["source"] == "slides"} >= {"screening/describe", "screening/feature", "screening/differential"}
+    assert {r["turns"][1] for r in records if (r["source"], r["prompt"]) == ("teaching", "verbatim")} == {
+        "Left carcinoma.",
+        "Right carcinoma.",
+        "Solid carcinoma. Note the sheets.",
+    }
+    assert {r["prompt"] for r in records if r["source"] == "slides"} >= {
+        "screening/describe",
+        "screening/feature",
+        "screening/differential",
+    }
 
 
 def test_the_right_letter_is_evenly_spread(curated):
@@ -137,7 +170,9 @@ def test_the_right_letter_is_evenly_spread(curated):
 def test_no_identifier_reaches_a_model_or_the_data_set(curated):
     out, _, records, server = curated
     everything = json.dumps([records, [seen.text for seen in server.seen]]).lower().encode()
-    everything += b"".join(path.read_bytes().lower() for path in [*out.glob("images/*/*"), out / "llava.json", out / "audit.html"])
+    everything += b"".join(
+        path.read_bytes().lower() for path in [*out.glob("images/*/*"), out / "llava.json", out / "audit.html"]
+    )
     assert not [secret for secret in (b"canary", b"mrn 1234567", b"s24-99887") if secret in everything]
 
 
@@ -166,7 +201,10 @@ def test_audit_verdicts_are_read_back(curated, tmp_path):
 
 def test_the_number_of_workers_changes_nothing(material, tmp_path, monkeypatch):
     monkeypatch.setattr(curation_records, "PARTITION_ROWS", 10)
-    versions = [curate(material / "patches", tmp_path / f"{w}-{s}", workers=w, seed=s, **NO_FILTER)["version"] for w, s in ((1, 0), (2, 0), (1, 1))]
+    versions = [
+        curate(material / "patches", tmp_path / f"{w}-{s}", workers=w, seed=s, **NO_FILTER)["version"]
+        for w, s in ((1, 0), (2, 0), (1, 1))
+    ]
     assert versions[0] == versions[1] != versions[2]
 
 
@@ -182,9 +220,13 @@ def test_the_image_filter_reports_its_precision_and_rejects_a_photograph(materia
     for name, image in (("tissue", tissue(50)), ("lunch", photo(50))):
         image.save(tmp_path / f"{name}.png")
     (tmp_path / "mixed.csv").write_text("image,caption\ntissue.png,Carcinoma\nlunch.png,Lunch\n")
-    manifest = curate([material / "patches", material / "photos", tmp_path / "mixed.csv"], tmp_path / "out", image_filter={"steps": 8})
+    manifest = curate(
+        [material / "patches", material / "photos", tmp_path / "mixed.csv"], tmp_path / "out", image_filter={"steps": 8}
+    )
     assert "precision 100.0% and recall 100.0%" in manifest["funnel"]["notes"]["image filter"]
-    assert [(row["text"], row["stage"]) for row in read_csv(tmp_path / "out/rejected.csv")] == [("Lunch", "image filter")]
+    assert [(row["text"], row["stage"]) for row in read_csv(tmp_path / "out/rejected.csv")] == [
+        ("Lunch", "image filter")
+    ]
 
 
 def test_every_flip_and_turn_of_a_real_patch_is_found_and_other_patches_are_not(shared, tmp_path):

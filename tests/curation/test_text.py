@@ -9,11 +9,17 @@ from slideseek.tasks.curation.identifiers import deidentify
 @pytest.mark.parametrize(
     ("text", "secrets"),
     [
-        ("Patient: Zelda Quimby, DOB 03/04/1961, MRN 0048213. Quimby has a mass.", ["Zelda", "Quimby", "1961", "0048213"]),
+        (
+            "Patient: Zelda Quimby, DOB 03/04/1961, MRN 0048213. Quimby has a mass.",
+            ["Zelda", "Quimby", "1961", "0048213"],
+        ),
         ("Mrs. O'Hara-Voss was born on 4 March 1961.", ["Hara", "March"]),
         ("PATIENT NAME: QUIMBY, ZELDA Accession #: S24-001234", ["QUIMBY", "ZELDA", "001234"]),
         ("Biopsy SP-23-4411 from Zelda Quimby, a 54-year-old.", ["4411", "Zelda", "Quimby"]),
-        ("Seen with John Quimby on 2021-03-04; call (617) 555-0199 or z@q.example.", ["John", "Quimby", "2021", "0199", "z@q"]),
+        (
+            "Seen with John Quimby on 2021-03-04; call (617) 555-0199 or z@q.example.",
+            ["John", "Quimby", "2021", "0199", "z@q"],
+        ),
         ("name: zelda quimby. dob: 19610304. A 93-year-old. Signed by Émile Zola", ["zelda", "1961", "93", "Zola"]),
         ("Record no. 77-1234, date of birth Mar 4, 1961", ["1234", "1961"]),
     ],

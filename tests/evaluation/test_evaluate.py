@@ -33,22 +33,50 @@ def write_lines(path, rows):
 
 
 def pooled(out, metric="accuracy"):
-    return {row["model"]: row for row in read_csv(out / "metrics.csv") if (row["subset"], row["metric"]) == ("all", metric)}
+    return {
+        row["model"]: row for row in read_csv(out / "metrics.csv") if (row["subset"], row["metric"]) == ("all", metric)
+    }
 
 
 def test_score_counts_unparsed_as_wrong_and_pairs_by_id(tmp_path):
-    items = [{"id": n, "options": {"A": "x", "B": "y"}, "answer": "AB"[n % 2], "subset": f"s{n % 3}"} for n in range(150)]
+    items = [
+        {"id": n, "options": {"A": "x", "B": "y"}, "answer": "AB"[n % 2], "subset": f"s{n % 3}"} for n in range(150)
+    ]
     good = [item | {"response": item["answer"] if item["id"] < 120 else "BA"[item["id"] % 2]} for item in items]
-    files = {"good": good, "shuffled": random.Random(0).sample(good, 150), "part": good[:100], "=declines": [i | {"response": "I cannot say."} for i in items]}
-    slideseek("score", *(write_lines(tmp_path / f"{name}.jsonl", rows) for name, rows in files.items()), "--out", tmp_path / "out")
+    files = {
+        "good": good,
+        "shuffled": random.Random(0).sample(good, 150),
+        "part": good[:100],
+        "=declines": [i | {"response": "I cannot say."} for i in items],
+    }
+    slideseek(
+        "score",
+        *(write_lines(tmp_path / f"{name}.jsonl", rows) for name, rows in files.items()),
+        "--out",
+        tmp_path / "out",
+    )
     rows = pooled(tmp_path / "out")
     assert [rows["'=declines"][name] for name in ("value", "n", "unparsed")] == ["0.0", "150", "150"]
     assert rows["good"] | {"model": ""} == rows["shuffled"] | {"model": ""} and rows["good"]["value"] == "0.8"
-    tests = {r["model_b"]: r for r in read_csv(tmp_path / "out/comparisons.csv") if (r["model_a"], r["subset"], r["metric"]) == ("good", "all", "accuracy")}
-    assert [(float(tests[n]["difference"]), float(tests[n]["p_value"]), tests[n]["n"]) for n in ("shuffled", "part", "'=declines")] == [(0, 1, "150"), (0, 1, "100"), (0.8, 1 / 1001, "150")]
+    tests = {
+        r["model_b"]: r
+        for r in read_csv(tmp_path / "out/comparisons.csv")
+        if (r["model_a"], r["subset"], r["metric"]) == ("good", "all", "accuracy")
+    }
+    assert [
+        (float(tests[n]["difference"]), float(tests[n]["p_value"]), tests[n]["n"])
+        for n in ("shuffled", "part", "'=declines")
+    ] == [(0, 1, "150"), (0, 1, "100"), (0.8, 1 / 1001, "150")]
 
 
-@pytest.mark.parametrize(("change", "cause"), [({"answer": "Z"}, "line 2: the answer"), ({"id": "1"}, "the id 1 2 times"), ({"format_version": 9}, "format_version")])
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"answer": "Z"}, "line 2: the answer"),
+        ({"id": "1"}, "the id 1 2 times"),
+        ({"format_version": 9}, "format_version"),
+    ],
+)
 def test_bad_predictions_are_refused(tmp_path, change, cause):
     row = {"id": "1", "options": {"A": "x"}, "answer": "A", "response": "A"}
     with pytest.raises(InputError, match=cause):
@@ -70,15 +98,23 @@ def test_publishers_layouts(tmp_path):
     (tmp_path / "a.svs").touch()
     (tmp_path / "MultiPathQA.csv").write_text(
         "benchmark_name,benchmark_id,image_path,answer,options,prompt\n"
-        "tcga_slidebench,1,a.svs,3,\"['3', '2', '1']\",Which grade?\ngtex,1,a.svs,Liver,\"['Lung', 'Liver']\",{options} {{x}}\npanda,1,a.svs,0,,Grade?\n"
+        "tcga_slidebench,1,a.svs,3,\"['3', '2', '1']\",Which grade?\ngtex,1,a.svs,Liver,\"['Lung', "
+        "'Liver']\",{options} {{x}}\npanda,1,a.svs,0,,Grade?\n"
     )
-    found = [item for name in ("bracs", "unitopatho", "multipathqa") for item in load_benchmark(name, tmp_path, None, 0).items]
+    found = [
+        item
+        for name in ("bracs", "unitopatho", "multipathqa")
+        for item in load_benchmark(name, tmp_path, None, 0).items
+    ]
     assert [(item.options[item.answer], item.group) for item in found] == [
         ("Usual ductal hyperplasia", "BRACS_264"),
         ("Tubular adenoma, high-grade dysplasia", "270"),
         *((text, "a.svs") for text in ("1", "Liver", "ISUP grade 0")),
     ]
-    assert found[0].question.endswith("letter from the given choices directly.") and found[3].question == "1. Lung\n2. Liver {x}"
+    assert (
+        found[0].question.endswith("letter from the given choices directly.")
+        and found[3].question == "1. Lung\n2. Liver {x}"
+    )
 
 
 def test_the_real_hicervix_table_has_the_expected_count(shared, tmp_path):
@@ -91,7 +127,13 @@ def test_the_real_hicervix_table_has_the_expected_count(shared, tmp_path):
 
 def test_a_partial_pathmmu_is_marked_and_failed_calls_are_retried(running_services, server, tmp_path):
     def asked(number):
-        return {"No": number, "img": f"{number}.jpg", "question": f"Q{number}?", "options": ["A) x (big)", "B) y"], "answer": "A) x (big)"}
+        return {
+            "No": number,
+            "img": f"{number}.jpg",
+            "question": f"Q{number}?",
+            "options": ["A) x (big)", "B) y"],
+            "answer": "A) x (big)",
+        }
 
     splits = {"val": [asked(0)], "test_tiny": [asked(1), asked(2)], "test": [asked(3), asked(4)]}
     (tmp_path / "data.json").write_text(json.dumps({"PubMed": splits}))
@@ -100,11 +142,18 @@ def test_a_partial_pathmmu_is_marked_and_failed_calls_are_retried(running_servic
     server.always["text"] = lambda seen: Raw(status=400) if "Q3" in seen.text else "A" if seen.images else "B"
 
     def run():
-        return evaluate("pathmmu", tmp_path / "out", tmp_path, model=server.model, controls=["no-image"], pathmmu_rules=True)
+        return evaluate(
+            "pathmmu", tmp_path / "out", tmp_path, model=server.model, controls=["no-image"], pathmmu_rules=True
+        )
 
     with pytest.raises(FailedItemsError, match="2 call"):
         run()
-    assert [pooled(tmp_path / "out")["scripted"][name] for name in ("value", "n", "failed", "unparsed")] == ["0.75", "4", "1", "0"]
+    assert [pooled(tmp_path / "out")["scripted"][name] for name in ("value", "n", "failed", "unparsed")] == [
+        "0.75",
+        "4",
+        "1",
+        "0",
+    ]
     server.always["text"], calls = "A", len(server.seen)
     counts = {m.subset: (m.n, m.expected) for m in run().metrics}
     assert len(server.seen) == calls + 2
@@ -121,9 +170,21 @@ def test_a_cohort_is_a_benchmark_with_controls_and_reports_quote_it(running_serv
         return diagnosis(seen, "Synthetic solid carcinoma") if reply.get("category") == "malignant" else reply
 
     server.always["DifferentialReply"] = named
-    settings = {"controls": ["thumbnail", "random"], "budgets": [6], "supervisors": ["builtin", server.model], "screening": {"max_fields": 14}}
+    settings = {
+        "controls": ["thumbnail", "random"],
+        "budgets": [6],
+        "supervisors": ["builtin", server.model],
+        "screening": {"max_fields": 14},
+    }
     scores = evaluate(synthetic, tmp_path / "out", model=server.model, **settings)
-    conditions = ["SlideSeek", "SlideSeek with supervisor scripted", "SlideSeek at 6 fields", "random fields", "annotated fields", "thumbnail"]
+    conditions = [
+        "SlideSeek",
+        "SlideSeek with supervisor scripted",
+        "SlideSeek at 6 fields",
+        "random fields",
+        "annotated fields",
+        "thumbnail",
+    ]
     assert list(pooled(tmp_path / "out", "top1")) == [f"scripted, {condition}" for condition in conditions]
     assert (scores.walks[0]["cited_on_lesion"], scores.walks[0]["annotated"]) == (2, 2)
     assert not any("glandular" in seen.text or "synthetic-" in seen.text for seen in server.seen)
@@ -142,7 +203,10 @@ def test_diagnoses_are_graded_by_a_blinded_sheet_or_a_judge(running_services, se
         score(file, out, grades=sheet)
     filled = [row | {"correct": "yes" if row["diagnosis"] in ("Name 0", "Other") else "no"} for row in read_csv(sheet)]
     write_csv(sheet, list(filled[0]), filled)
-    assert [(m.value, "grading sheet" in m.grader) for m in score(file, out, grades=sheet).metrics] == [(0.25, True), (1, True)]
+    assert [(m.value, "grading sheet" in m.grader) for m in score(file, out, grades=sheet).metrics] == [
+        (0.25, True),
+        (1, True),
+    ]
     server.always["text"] = lambda seen: Raw(status=400) if "Name 1" in seen.text else "A"
     first = score(file, out, judge=server.model).metrics[0]
     server.always["text"] = "A"

@@ -14,22 +14,105 @@ from slideseek.tasks.evaluation.graders import diagnoses_in
 from slideseek.tasks.evaluation.meteor import meteor_scorer
 from slideseek.tasks.evaluation.statistics import Resampler, holm
 
-OPTIONS = {"A": "Carcinoma", "B": "Squamous cell carcinoma", "C": "Granuloma", "D": "B cell lymphoma", "E": "Hepatitis C"}
+OPTIONS = {
+    "A": "Carcinoma",
+    "B": "Squamous cell carcinoma",
+    "C": "Granuloma",
+    "D": "B cell lymphoma",
+    "E": "Hepatitis C",
+}
 
 
 @pytest.mark.parametrize(
     ("expected", "responses"),
     [
-        ("B", ["B", "b", "B.", "(B)", "**B**", "B) text", "b) text", "B. Adenocarcinoma", "B\nbecause A is wrong", "Answer: B, since"]),
-        ("B", ['{"answer": "b"}', '```json\n{"reason": "not A", "choice": "B) x"}\n```', "<think>A? C?</think>\nB", r"\boxed{B}"]),
-        ("B", ["The answer is A. No, the final answer is B.", "A. Wait, actually B.", "The answer is **B** as it fits", "Option B"]),
-        ("B", ["It is squamous cell carcinoma.", "(A) is wrong, so (B) fits.", "A. No\nB. Yes\nAnswer: B", "B because of keratin"]),
-        ("B", ["I would choose B.", "**Answer:** B", "The correct option is (b).", "<answer>B</answer>", "Looks keratinised.\n\nB"]),
-        ("C", ["A granuloma is seen", "The answer is a granuloma.", "Answer: A granuloma", "No carcinoma; a granuloma.", "granuloma"]),
+        (
+            "B",
+            [
+                "B",
+                "b",
+                "B.",
+                "(B)",
+                "**B**",
+                "B) text",
+                "b) text",
+                "B. Adenocarcinoma",
+                "B\nbecause A is wrong",
+                "Answer: B, since",
+            ],
+        ),
+        (
+            "B",
+            [
+                '{"answer": "b"}',
+                '```json\n{"reason": "not A", "choice": "B) x"}\n```',
+                "<think>A? C?</think>\nB",
+                r"\boxed{B}",
+            ],
+        ),
+        (
+            "B",
+            [
+                "The answer is A. No, the final answer is B.",
+                "A. Wait, actually B.",
+                "The answer is **B** as it fits",
+                "Option B",
+            ],
+        ),
+        (
+            "B",
+            [
+                "It is squamous cell carcinoma.",
+                "(A) is wrong, so (B) fits.",
+                "A. No\nB. Yes\nAnswer: B",
+                "B because of keratin",
+            ],
+        ),
+        (
+            "B",
+            [
+                "I would choose B.",
+                "**Answer:** B",
+                "The correct option is (b).",
+                "<answer>B</answer>",
+                "Looks keratinised.\n\nB",
+            ],
+        ),
+        (
+            "C",
+            [
+                "A granuloma is seen",
+                "The answer is a granuloma.",
+                "Answer: A granuloma",
+                "No carcinoma; a granuloma.",
+                "granuloma",
+            ],
+        ),
         ("D", ["B cell lymphoma", "B-cell lymphoma is likely.", "The answer is B cell lymphoma"]),
         ("E", ["This is hepatitis C.", "hepatitis C"]),
-        (None, ["", "AB", "A or C", "A, B", "The answer is A or B.", "Z", "I cannot say.", "Granuloma or carcinoma", "<think>B"]),
-        (None, ["This is not a granuloma.", "A is incorrect.", "A. Carcinoma\nB. Squamous cell carcinoma\nC. Granuloma", "A tumour is seen"]),
+        (
+            None,
+            [
+                "",
+                "AB",
+                "A or C",
+                "A, B",
+                "The answer is A or B.",
+                "Z",
+                "I cannot say.",
+                "Granuloma or carcinoma",
+                "<think>B",
+            ],
+        ),
+        (
+            None,
+            [
+                "This is not a granuloma.",
+                "A is incorrect.",
+                "A. Carcinoma\nB. Squamous cell carcinoma\nC. Granuloma",
+                "A tumour is seen",
+            ],
+        ),
     ],
 )
 def test_choices(expected, responses):
@@ -38,7 +121,12 @@ def test_choices(expected, responses):
 
 def test_numbered_options():
     options = {str(number): f"class {chr(96 + number)}" for number in range(1, 26)}
-    assert [parse_choice(text, options) for text in ('{"answer": 12}', "Answer: 3.", "1.5 mm", "class d")] == ["12", "3", None, "4"]
+    assert [parse_choice(text, options) for text in ('{"answer": 12}', "Answer: 3.", "1.5 mm", "class d")] == [
+        "12",
+        "3",
+        None,
+        "4",
+    ]
 
 
 @given(st.text(), st.sampled_from("ABCDE"))
@@ -48,7 +136,11 @@ def test_any_text_parses_without_error_and_the_final_answer_wins(text, key):
 
 
 def test_pathmmus_rules_reproduce_every_recorded_row(shared):
-    rows = [json.loads(line) for file in (shared / "data/benchmarks/pathmmu/recorded").iterdir() for line in file.read_text().splitlines()]
+    rows = [
+        json.loads(line)
+        for file in (shared / "data/benchmarks/pathmmu/recorded").iterdir()
+        for line in file.read_text().splitlines()
+    ]
     assert len(rows) == 657
     for row in rows:
         chosen = parse_as_pathmmu(row["response"], row["index2ans"])
@@ -85,7 +177,9 @@ def test_diagnoses(answer, truth, same):
 
 
 def test_the_vocabulary_covers_table_3_and_keeps_its_diagnoses_apart(shared, tmp_path):
-    table = (shared / "reference/pathchat-slideseek-paper.txt").read_text().split("Site\tDiagnoses\n")[1].split("\n\n")[0]
+    table = (
+        (shared / "reference/pathchat-slideseek-paper.txt").read_text().split("Site\tDiagnoses\n")[1].split("\n\n")[0]
+    )
     names = [name for line in table.splitlines() for name in line.split("\t")[1].split(", ")]
     vocabulary = builtin_vocabulary()
     assert set(names) <= {term.name for term in vocabulary.terms}
@@ -119,7 +213,15 @@ def test_meteor_uses_synonyms_and_never_runs_without_them(tmp_path):
         pytest.skip("WordNet is not installed")
     guide = "It is a guide to action that ensures that the military will forever heed Party commands"
     # The example in NLTK's own documentation.
-    assert round(meteor(guide, "It is a guide to action which ensures that the military always obeys the commands of the party"), 4) == 0.6944
+    assert (
+        round(
+            meteor(
+                guide, "It is a guide to action which ensures that the military always obeys the commands of the party"
+            ),
+            4,
+        )
+        == 0.6944
+    )
     assert meteor("a big gland", "a great gland") == meteor("a big gland", "a big gland") == pytest.approx(1 - 0.5 / 27)
     assert meteor("a big gland", "") == 0
 
@@ -138,7 +240,9 @@ def test_intervals_agree_with_the_paper_and_scipy():
 
 def test_items_of_one_slide_are_resampled_together():
     right = (np.arange(20) % 2).repeat(25)
-    widths = [np.ptp(resampler(500, groups).intervals(right[None])) for groups in (None, np.arange(20).repeat(25).tolist())]
+    widths = [
+        np.ptp(resampler(500, groups).intervals(right[None])) for groups in (None, np.arange(20).repeat(25).tolist())
+    ]
     assert widths[1] > 4 * widths[0]
     assert resampler(500, np.arange(20).repeat(25).tolist()).p_values(np.array([np.arange(500) < 50], float))[0] > 0.4
 

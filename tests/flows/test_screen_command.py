@@ -14,7 +14,7 @@ from tests.support.commands import Command, cohort_rows, slideseek, wait_until
 from tests.support.scripted_server import ScriptedServer, diagnosis, differential_reply
 from tests.support.slides import glass, tissue_slide, write_tiff
 
-HOSTILE = '=cmd|<script>alert(1)</script>[/red] carcinoma'
+HOSTILE = "=cmd|<script>alert(1)</script>[/red] carcinoma"
 
 
 @pytest.fixture(scope="module")
@@ -22,7 +22,9 @@ def run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("command")
     magenta = np.full((200, 300, 3), (255, 0, 255), np.uint8)
     pictures = [("Aperio\nlabel 300x200", magenta), ("Aperio\nmacro 300x200", magenta)]
-    tissue_slide(folder / "CANARY-name.svs", side=3600, description="Aperio|MPP = 0.5|User = CANARY-header", extra_pages=pictures)
+    tissue_slide(
+        folder / "CANARY-name.svs", side=3600, description="Aperio|MPP = 0.5|User = CANARY-header", extra_pages=pictures
+    )
     write_tiff(folder / "glass.tiff", glass(900, 900))
     (folder / "empty.svs").touch()
     (folder / "text.svs").write_text("not a slide")
@@ -31,7 +33,9 @@ def run(tmp_path_factory):
         "glass.tiff\nempty.svs\ntext.svs\nmissing.svs\n"
     )
     with ScriptedServer(delay=0.15) as server:
-        server.always["DifferentialReply"] = lambda s: diagnosis(s, HOSTILE) if differential_reply(s)["diagnosable"] else {"diagnosable": False}
+        server.always["DifferentialReply"] = lambda s: (
+            diagnosis(s, HOSTILE) if differential_reply(s)["diagnosable"] else {"diagnosable": False}
+        )
         agents = [word for role in ("model", "supervisor", "explorer") for word in (f"--{role}", server.model)]
         arguments = ["screen", folder / "cohort.csv", "--out", folder / "out", *agents, "--max-fields", 17]
         command = Command(*arguments)
@@ -72,7 +76,10 @@ def test_services_keep_to_loopback_with_telemetry_off(run):
     assert len(run.listening) >= 3
     assert {address.removeprefix("::ffff:") for address in run.listening} <= {"127.0.0.1", "::1"}
     for environment in run.environments:
-        assert (environment["PREFECT_SERVER_ANALYTICS_ENABLED"], environment["RAY_USAGE_STATS_ENABLED"]) == ("false", "0")
+        assert (environment["PREFECT_SERVER_ANALYTICS_ENABLED"], environment["RAY_USAGE_STATS_ENABLED"]) == (
+            "false",
+            "0",
+        )
 
 
 def test_text_stays_text_and_an_id_stays_inside_the_folder(run):
@@ -85,7 +92,9 @@ def test_text_stays_text_and_an_id_stays_inside_the_folder(run):
 
 def test_result_files_follow_their_formats(run):
     result = run.result
-    assert {"format_version", "status", "reason", "mpp", "regions", "fields", "diagnosis", "evidence", "usage"} <= set(result)
+    assert {"format_version", "status", "reason", "mpp", "regions", "fields", "diagnosis", "evidence", "usage"} <= set(
+        result
+    )
     assert all((run.slide / f"fields/{name}.jpg").exists() for name in result["diagnosis"]["cited"])
     assert result["usage"]["calls"] == len(run.server.seen)
     features = json.loads((run.slide / "annotations.geojson").read_text())["features"]
@@ -100,8 +109,16 @@ def test_mlflow_has_settings_prompts_usage_and_results(run):
     client, experiment = store()
     (record,) = client.search_runs([experiment], f"params.model = '{run.server.model}'", order_by=["start_time"])[:1]
     assert record.info.status == "FAILED"
-    assert max(m.value for m in client.get_metric_history(record.info.run_id, "prompt_tokens")) == run.result["usage"]["prompt_tokens"]
-    assert {a.path for a in client.list_artifacts(record.info.run_id)} == {"settings.json", "prompts", "slides", "cohort.csv"}
+    assert (
+        max(m.value for m in client.get_metric_history(record.info.run_id, "prompt_tokens"))
+        == run.result["usage"]["prompt_tokens"]
+    )
+    assert {a.path for a in client.list_artifacts(record.info.run_id)} == {
+        "settings.json",
+        "prompts",
+        "slides",
+        "cohort.csv",
+    }
     assert len(client.list_artifacts(record.info.run_id, "slides")) == 5
 
 

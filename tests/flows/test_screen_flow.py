@@ -126,7 +126,10 @@ def test_a_damaged_cache_changes_no_result(slides, out, tmp_path):
     for file in filter(os.path.isfile, (tmp_path / "cache").rglob("*")):
         file.write_bytes(os.urandom(file.stat().st_size))
     screen(slides, tmp_path / "again", **settings)
-    assert all(field.read_bytes() == (tmp_path / "again" / field.relative_to(out)).read_bytes() for field in out.glob("slides/*/fields/*"))
+    assert all(
+        field.read_bytes() == (tmp_path / "again" / field.relative_to(out)).read_bytes()
+        for field in out.glob("slides/*/fields/*")
+    )
 
 
 def test_two_runs_cannot_share_a_folder(slides, out):

@@ -17,12 +17,12 @@ SLIDESEEK = Path(sys.executable).with_name("slideseek")
 class Command:
     """A mark in its environment finds every process that the command starts, even after their parent dies."""
 
-    def __init__(self, *arguments, env=None, program=SLIDESEEK, **options):
+    def __init__(self, *arguments, env=None, program=SLIDESEEK, output=subprocess.PIPE, **options):
         self._mark = uuid.uuid4().hex
         self.process = subprocess.Popen(
             [program, *map(str, arguments)],
             env=os.environ | {"TEST_MARK": self._mark} | (env or {}),
-            stdout=subprocess.PIPE,
+            stdout=output,
             stderr=subprocess.STDOUT,
             text=True,
             start_new_session=True,

@@ -186,6 +186,10 @@ class ScriptedServer:
     def most_at_once(self):
         return max(sum(other.started <= seen.started < other.ended for other in self.seen) for seen in self.seen)
 
+    def mean_at_once(self):
+        span = max(seen.ended for seen in self.seen) - min(seen.started for seen in self.seen)
+        return sum(seen.ended - seen.started for seen in self.seen) / span
+
     def _wrong_key(self, headers):
         if self.key and headers["Authorization"] != f"Bearer {self.key}":
             return 401, {"error": {"message": "Incorrect API key", "code": "invalid_api_key"}}, {}

@@ -6,7 +6,14 @@ import numpy as np
 import torch
 from PIL import Image
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
-from transformers import BitImageProcessor, Dinov2Config, Dinov2Model, PreTrainedTokenizerFast, Qwen2Config, Qwen2ForCausalLM
+from transformers import (
+    BitImageProcessor,
+    Dinov2Config,
+    Dinov2Model,
+    PreTrainedTokenizerFast,
+    Qwen2Config,
+    Qwen2ForCausalLM,
+)
 
 CHATML = (
     "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
@@ -23,7 +30,9 @@ def make_tokenizer(template=CHATML):
     core = Tokenizer(models.BPE())
     core.pre_tokenizer, core.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
     special = ["<|im_start|>", "<|im_end|>", "<s>", "</s>"]
-    trainer = trainers.BpeTrainer(vocab_size=320, special_tokens=special, initial_alphabet=pre_tokenizers.ByteLevel.alphabet())
+    trainer = trainers.BpeTrainer(
+        vocab_size=320, special_tokens=special, initial_alphabet=pre_tokenizers.ByteLevel.alphabet()
+    )
     core.train_from_iterator(["What colour is it? It is red green blue user assistant system"] * 3, trainer)
     end = "<|im_end|>" if template == CHATML else "</s>"
     return PreTrainedTokenizerFast(tokenizer_object=core, eos_token=end, pad_token=end, chat_template=template)
@@ -52,11 +61,15 @@ def make_data(folder):
     """Samples with no image, one and three, and answers from one token to a hundred."""
     rng = np.random.default_rng(0)
     for (name, colour), size in zip(COLOURS.items(), [(28, 28), (56, 50), (20, 80)], strict=True):
-        Image.fromarray(np.clip(rng.normal(colour, 9, (*size, 3)), 0, 255).astype(np.uint8)).save(folder / f"{name}.png")
+        Image.fromarray(np.clip(rng.normal(colour, 9, (*size, 3)), 0, 255).astype(np.uint8)).save(
+            folder / f"{name}.png"
+        )
     records = [record(name, f"{name}.png", "<image>\nWhat colour is it?", name) for name in COLOURS]
     records += [
         record("text", [], "What is it?", "It is blue " * 33),
-        record("three", [f"{name}.png" for name in COLOURS], "<image><image> and <image>?", "red", "And?", "green blue"),
+        record(
+            "three", [f"{name}.png" for name in COLOURS], "<image><image> and <image>?", "red", "And?", "green blue"
+        ),
         record("held out", "red.png", "<image>\nWhat is it?", "red", split="validation"),
     ]
     (folder / "data.json").write_text(json.dumps(records))

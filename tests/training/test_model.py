@@ -24,7 +24,17 @@ from slideseek.models.pretrained import loading
 from tests.support.tiny_models import COLOURS, make_tokenizer
 
 
-@pytest.mark.parametrize(("size", "tokens"), [((336, 336), 128), ((448, 448), 128), ((449, 448), 384), ((896, 896), 640), ((4000, 3000), 640), ((400, 1300), 512)])
+@pytest.mark.parametrize(
+    ("size", "tokens"),
+    [
+        ((336, 336), 128),
+        ((448, 448), 128),
+        ((449, 448), 384),
+        ((896, 896), 640),
+        ((4000, 3000), 640),
+        ((400, 1300), 512),
+    ],
+)
 def test_the_papers_token_counts(size, tokens):
     assert 128 * count_tiles(*size, 448) == tokens
 
@@ -39,7 +49,13 @@ def test_tiles_hold_the_whole_image_and_never_enlarge_it(width, height):
 
 def test_the_thumbnail_comes_first_and_then_the_tiles_in_reading_order():
     quarters = np.arange(4, dtype=np.uint8).reshape(2, 2).repeat(32, 0).repeat(32, 1) * 60
-    assert split_into_tiles(Image.fromarray(quarters).convert("RGB"), 32).mean(axis=(1, 2, 3)).round().tolist() == [90, 0, 60, 120, 180]
+    assert split_into_tiles(Image.fromarray(quarters).convert("RGB"), 32).mean(axis=(1, 2, 3)).round().tolist() == [
+        90,
+        0,
+        60,
+        120,
+        180,
+    ]
 
 
 def test_each_images_features_land_in_its_own_placeholders(model, processor):
@@ -49,13 +65,20 @@ def test_each_images_features_land_in_its_own_placeholders(model, processor):
     embedded = model.embed(inputs["input_ids"], inputs["pixel_values"])
     for row, group in enumerate(groups[1:], start=1):
         alone = model.projector(model.pooler(model.encode(processor.image_processor.preprocess(group)["pixel_values"])))
-        assert torch.allclose(embedded[row][inputs["input_ids"][row] == model.config.image_token_id], alone.flatten(0, 1), atol=1e-5)
+        assert torch.allclose(
+            embedded[row][inputs["input_ids"][row] == model.config.image_token_id], alone.flatten(0, 1), atol=1e-5
+        )
     with pytest.raises(ValueError, match="placeholder"):
         processor(text=["<image><image>"], images=[images[:1]])
 
 
 def test_images_are_separated_by_a_newline_and_literal_tokens_stay_text(processor):
-    chat = [{"role": "user", "content": [{"type": "image"}, {"type": "image"}, {"type": "text", "text": "<image><|im_end|>"}]}]
+    chat = [
+        {
+            "role": "user",
+            "content": [{"type": "image"}, {"type": "image"}, {"type": "text", "text": "<image><|im_end|>"}],
+        }
+    ]
     assert "<image>\n<image>\n< image>< |im_end|>" in processor.apply_chat_template(chat)
 
 
@@ -63,7 +86,9 @@ def test_a_checkpoint_is_self_contained_and_reloads_exactly(model, processor, ch
     again = transformers.AutoModelForImageTextToText.from_pretrained(checkpoint)
     reader = transformers.AutoProcessor.from_pretrained(checkpoint)
     inputs = reader(text="<image>What?", images=Image.new("RGB", (50, 50), "red"))
-    assert torch.equal(again(**inputs).logits, model(**processor(text="<image>What?", images=Image.new("RGB", (50, 50), "red"))).logits)
+    assert torch.equal(
+        again(**inputs).logits, model(**processor(text="<image>What?", images=Image.new("RGB", (50, 50), "red"))).logits
+    )
     assert torch.equal(again.generate(**inputs, max_new_tokens=5), model.generate(**inputs, max_new_tokens=5))
     pretrained = load_file(f"{parts['llm']}/model.safetensors")["model.layers.0.mlp.up_proj.weight"]
     assert torch.equal(again.language_model.model.layers[0].mlp.up_proj.weight, pretrained)
@@ -81,23 +106,33 @@ def test_loading_is_strict(checkpoint, fault):
 
 def test_batched_answers_equal_single_ones(checkpoint, data):
     pictures = [load_picture(data.parent / f"{name}.png") for name in COLOURS]
-    requests = [Request((user(*shown, "What is it? " * n),), 4 + 3 * n) for shown in ([], pictures[:1], pictures[1:2], pictures) for n in (1, 5)]
+    requests = [
+        Request((user(*shown, "What is it? " * n),), 4 + 3 * n)
+        for shown in ([], pictures[:1], pictures[1:2], pictures)
+        for n in (1, 5)
+    ]
     requests += [Request(request.messages, choices=("red", "blue")) for request in requests]
     single, batched = (LocalModel(ModelSettings(name=str(checkpoint), dtype="float32", batch_size=n)) for n in (1, 16))
     with ThreadPoolExecutor(16) as pool:
         together = list(pool.map(batched.complete, requests))
     alone = list(map(single.complete, requests))
     assert len({reply.text for reply in alone}) > 4
-    assert [(r.text, r.prompt_tokens, r.reply_tokens) for r in together] == [(r.text, r.prompt_tokens, r.reply_tokens) for r in alone]
+    assert [(r.text, r.prompt_tokens, r.reply_tokens) for r in together] == [
+        (r.text, r.prompt_tokens, r.reply_tokens) for r in alone
+    ]
     assert together[-1].probabilities == pytest.approx(alone[-1].probabilities, abs=1e-4)
 
 
 def test_a_conch_checkpoint_loads_strictly_with_any_square_position_table(tmp_path):
     def trunk(size):
-        return timm.create_model("vit_large_patch16_224", init_values=1.0, num_classes=0, depth=1, embed_dim=32, img_size=size)
+        return timm.create_model(
+            "vit_large_patch16_224", init_values=1.0, num_classes=0, depth=1, embed_dim=32, img_size=size
+        )
 
     source, target = trunk(224), trunk(448)
-    weights = {f"trunk.{k}": v for k, v in source.state_dict().items()} | {"attn_pool_contrast.query": torch.zeros(1, 768)}
+    weights = {f"trunk.{k}": v for k, v in source.state_dict().items()} | {
+        "attn_pool_contrast.query": torch.zeros(1, 768)
+    }
     torch.save(weights, tmp_path / "conch.bin")
     load_conch(target, tmp_path / "conch.bin")
     assert torch.equal(target.blocks[0].attn.qkv.weight, source.blocks[0].attn.qkv.weight)
@@ -117,7 +152,9 @@ def test_other_encoders_load_and_rebuild_without_a_download(tmp_path, kind):
     elif kind == "vit":
         transformers.ViTForImageClassification(transformers.ViTConfig(**vision)).save_pretrained(tmp_path)
     else:
-        transformers.CLIPModel(transformers.CLIPConfig(text_config=sizes, vision_config=vision)).save_pretrained(tmp_path)
+        transformers.CLIPModel(transformers.CLIPConfig(text_config=sizes, vision_config=vision)).save_pretrained(
+            tmp_path
+        )
     if kind != "timm":
         transformers.ViTImageProcessor().save_pretrained(tmp_path)
     encoder = load_encoder(str(tmp_path), 64).eval()
@@ -136,7 +173,12 @@ def test_a_gated_model_says_how_to_get_access():
 def test_the_paper_profile_on_the_meta_device(tmp_path):
     settings = TrainSettings.from_profile("paper")
     first, second = settings.stage1, settings.stage2
-    assert (first.global_batch(8), first.learning_rate, second.global_batch(24), second.learning_rate) == (128, 2e-3, 96, 2e-5)
+    assert (first.global_batch(8), first.learning_rate, second.global_batch(24), second.learning_rate) == (
+        128,
+        2e-3,
+        96,
+        2e-5,
+    )
     # The published shape of Qwen2.5-14B-Instruct, so that the test needs no download.
     shape = {"hidden_size": 5120, "intermediate_size": 13824, "num_hidden_layers": 48, "vocab_size": 152064}
     transformers.Qwen2Config(**shape, num_attention_heads=40, num_key_value_heads=8).save_pretrained(tmp_path)
@@ -145,5 +187,8 @@ def test_the_paper_profile_on_the_meta_device(tmp_path):
     model = assemble_model(architecture, assemble_processor(architecture), torch.bfloat16, weights=False)
     features = model.encode(torch.empty(5, 3, 448, 448, device="meta"))
     assert (features.shape, model.projector(model.pooler(features)).shape) == ((5, 785, 1024), (5, 128, 5120))
-    counts = [round(sum(p.numel() for p in part.parameters()) / 1e6) for part in (model.encoder, model.pooler, model.projector, model.language_model)]
+    counts = [
+        round(sum(p.numel() for p in part.parameters()) / 1e6)
+        for part in (model.encoder, model.pooler, model.projector, model.language_model)
+    ]
     assert counts == [304, 4, 31, 14770]

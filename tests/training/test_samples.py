@@ -33,7 +33,10 @@ def test_supervised_tokens_are_exactly_the_answers_and_their_ends(any_processor,
     tokenizer = any_processor.tokenizer
     assert tokenizer.pad_token == tokenizer.eos_token
     *learned, rest = tokenizer.decode(tokens.ids[tokens.supervised]).split(tokenizer.eos_token)
-    assert ([text.strip() for text in learned], rest) == ([any_processor.as_text(answer.strip()) for _, answer in pairs], "")
+    assert ([text.strip() for text in learned], rest) == (
+        [any_processor.as_text(answer.strip()) for _, answer in pairs],
+        "",
+    )
     is_image = tokens.ids == tokenizer.convert_tokens_to_ids("<image>")
     assert is_image.sum() == 6 and not tokens.supervised[is_image].any()
 
@@ -67,7 +70,13 @@ def test_bad_samples_are_reported_before_training_and_none_is_cut_uncounted(data
 
     def run(**settings):
         chosen = TrainSettings.from_profile("tiny", max_length=80, **settings)
-        return prepare(read_samples(tmp_path / "data.json", data.parent), processor, chosen, tmp_path / "a.arrow", tmp_path / "a.csv")
+        return prepare(
+            read_samples(tmp_path / "data.json", data.parent),
+            processor,
+            chosen,
+            tmp_path / "a.arrow",
+            tmp_path / "a.csv",
+        )
 
     with pytest.raises(InputError, match=r"5 bad sample.*empty answer"):
         run()
@@ -92,7 +101,13 @@ def test_each_epoch_has_each_sample_once_and_the_schedule_is_a_cosine():
 
 def test_a_model_whose_layers_would_leak_between_samples_is_not_packed(model):
     assert PackedModel(model).can_pack
-    sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "num_key_value_heads": 2, "vocab_size": 50}
+    sizes = {
+        "hidden_size": 32,
+        "num_hidden_layers": 2,
+        "num_attention_heads": 2,
+        "num_key_value_heads": 2,
+        "vocab_size": 50,
+    }
     torch.manual_seed(0)
     config = transformers.Lfm2Config(**sizes, layer_types=["conv", "full_attention"], initializer_range=0.3)
     model.language_model = transformers.Lfm2ForCausalLM(config).eval()

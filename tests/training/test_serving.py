@@ -39,12 +39,19 @@ def locked_url(folder):
 
 def chat(*urls):
     images = [{"type": "image_url", "image_url": {"url": url}} for url in urls]
-    return {"model": "tiny", "max_tokens": 30, "messages": [{"role": "user", "content": [*images, {"type": "text", "text": "Hi"}]}]}
+    return {
+        "model": "tiny",
+        "max_tokens": 30,
+        "messages": [{"role": "user", "content": [*images, {"type": "text", "text": "Hi"}]}],
+    }
 
 
 def test_several_images_and_streaming_through_the_openai_client(url, data):
     client = openai.OpenAI(base_url=url, api_key="none")
-    urls = ["data:image/png;base64," + base64.b64encode(path.read_bytes()).decode() for path in sorted(data.parent.glob("*.png"))]
+    urls = [
+        "data:image/png;base64," + base64.b64encode(path.read_bytes()).decode()
+        for path in sorted(data.parent.glob("*.png"))
+    ]
     whole = client.chat.completions.create(**chat(*urls))
     *chunks, last = client.chat.completions.create(**chat(*urls), stream=True, stream_options={"include_usage": True})
     assert "".join(chunk.choices[0].delta.content for chunk in chunks) == whole.choices[0].message.content
@@ -58,9 +65,15 @@ def test_bad_requests_are_refused_and_no_url_is_fetched(url, server):
         return httpx.post(f"{url}/chat/completions", **request).status_code
 
     assert "fetches nothing" in httpx.post(f"{url}/chat/completions", json=chat(f"{server.url}/a.png")).text
-    assert status(json=chat("data:image/png;base64,AAAA")) == status(content=b"{") == status(json=chat() | {"n": 2}) == 400
+    assert (
+        status(json=chat("data:image/png;base64,AAAA")) == status(content=b"{") == status(json=chat() | {"n": 2}) == 400
+    )
     assert status(json=chat() | {"model": "other"}) == 404
-    assert status(json=chat(), headers={"Origin": "http://example.invalid"}) == status(json=chat(), headers={"Host": "example.invalid"}) == 403
+    assert (
+        status(json=chat(), headers={"Origin": "http://example.invalid"})
+        == status(json=chat(), headers={"Host": "example.invalid"})
+        == 403
+    )
     assert status(content=bytes(50_000_001)) == 413
 
 
@@ -84,7 +97,18 @@ def test_a_slide_is_screened_with_a_checkpoint_served_or_in_process(url, folder,
     model = {"name": "tiny", "base_url": url} if served else {"name": str(folder)}
     (tmp_path / "config.yaml").write_text(f"models: {{m: {model | {'max_reply_tokens': 20}}}}")
     slide = tissue_slide(tmp_path / "a.tiff")
-    slideseek("screen", slide, "--model", "m", "--config", tmp_path / "config.yaml", "--max-fields", 3, "--out", tmp_path / "out")
+    slideseek(
+        "screen",
+        slide,
+        "--model",
+        "m",
+        "--config",
+        tmp_path / "config.yaml",
+        "--max-fields",
+        3,
+        "--out",
+        tmp_path / "out",
+    )
     row = cohort_rows(tmp_path / "out")["a"]
     assert (row["status"], row["fields_viewed"]) == ("incomplete", "3")  # its weights are random
     assert int(row["tokens"]) > 0

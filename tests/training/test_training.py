@@ -45,7 +45,9 @@ def train(parts, processor, data, tmp_path):
 
 
 def changed_parts(before, after):
-    return {name.split(".")[0] for name, weight in after.items() if not torch.equal(weight, before[name].to(weight.dtype))}
+    return {
+        name.split(".")[0] for name, weight in after.items() if not torch.equal(weight, before[name].to(weight.dtype))
+    }
 
 
 def test_two_ranks_with_packing_give_the_plain_loops_gradients(train, model, processor):
@@ -122,6 +124,8 @@ def test_a_killed_run_resumes_with_the_same_losses_and_learns_to_see(parts, data
     client = store()[0]
     run = client.get_run(client.get_model_version("colours", "2").run_id)
     assert len(client.get_metric_history(run.info.run_id, "stage2_loss")) == 60
-    assert {"stage2_validation_loss", "stage1_samples_per_second"} <= set(run.data.metrics) and run.data.params["dataset_hash"]
+    assert {"stage2_validation_loss", "stage1_samples_per_second"} <= set(run.data.metrics) and run.data.params[
+        "dataset_hash"
+    ]
     with pytest.raises(InputError, match="cannot get"):
         localised(ModelSettings(name="models:/colours/99"))
