@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PACKAGES := cli flows tasks models data_catalog configs
 
-.PHONY: install demo lint test test-slow benchmarks pins
+.PHONY: install demo lint system-packages test test-slow pins
 
 install: $(VENV)/installed
 
@@ -23,7 +23,12 @@ lint: install
 	mkdir -p build/typecheck && ln -sfn ../.. build/typecheck/slideseek
 	$(BIN)/mypy $(addprefix -p slideseek.,$(PACKAGES))
 
-test: lint
+# The viewer's browser test and METEOR's test skip without these, so they are installed where that is possible.
+system-packages:
+	@if [ "$$(id -u)" = 0 ] && command -v apt-get > /dev/null && ! { command -v chromium && test -d /usr/share/wordnet; } > /dev/null; \
+	then apt-get update -qq && apt-get install -y -qq chromium wordnet-base; fi
+
+test: lint system-packages
 	$(BIN)/pytest -m 'not slow'
 
 test-slow: install

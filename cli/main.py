@@ -1,5 +1,6 @@
 """The `slideseek` command."""
 
+import os
 import sys
 
 import typer
@@ -25,10 +26,19 @@ app.command(context_settings={"ignore_unknown_options": True})(operations.schedu
 
 def main() -> None:
     """Exit with 0 when done, 1 when some item failed or is pending, and 2 for bad usage or input."""
+    status: object = 0
     try:
         app()
+    except SystemExit as ending:
+        status = ending.code
     except (SlideSeekError, OSError) as error:
         from slideseek.tasks.progress import tell
 
         tell(f"Error: {error}")
-        sys.exit(2 if isinstance(error, InputError) else 1)
+        status = 2 if isinstance(error, InputError) else 1
+    services = sys.modules.get("slideseek.flows.services")
+    if services and services.prefect_lost.is_set():
+        # At a normal exit, Prefect would spend minutes offering each queued event to the server that has gone.
+        sys.stdout.flush()
+        os._exit(status if isinstance(status, int) else 1)
+    raise SystemExit(status)

@@ -1,7 +1,7 @@
 # The demo's pipeline. All its data is synthetic, and the LLM is cut down so that it trains in a few minutes.
 curate:
   sources: [slides.yaml]
-  questions: {multiple_choice: 0.5, describe: 0.7, feature: 1.5, differential: 1.5}
+  questions: {describe: 0.6, feature: 1.5, differential: 1.6}
   validation_share: 0
 train:
   profile: tiny

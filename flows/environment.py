@@ -23,6 +23,9 @@ _EMBEDDED_RAY = {
     "RAY_idle_worker_killing_time_threshold_ms": "600000",  # a worker takes a second to start
     "RAY_task_events_report_interval_ms": "0",
     "RAY_enable_metrics_collection": "0",
+    # Workers reuse the memory of one field for the next, instead of having the system fault it in again.
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(128 << 20),
 }
 
 

@@ -9,7 +9,7 @@ from prefect import Flow
 from prefect.exceptions import PrefectException
 
 from slideseek.configs.errors import InputError, SlideSeekError
-from slideseek.flows.services import services
+from slideseek.flows.services import prefect_lost, services
 from slideseek.tasks.progress import tell
 
 Parameters = ParamSpec("Parameters")
@@ -47,6 +47,7 @@ class EmbeddedFlow(Flow[Parameters, Outcome]):
                 if isinstance(error, httpx.HTTPError) or isinstance(error.__cause__, httpx.HTTPError):
                     raise InputError(f"cannot use the Prefect server (see PREFECT_API_URL): {error}") from None
                 raise
+            prefect_lost.set()
             tell(f"The work is saved, but Prefect could not record its end: {error}")
             outcome, failure = box[-1]
             if failure:

@@ -1,10 +1,11 @@
 """Models on Ray: an actor for each in-process model, and one gateway actor in front of them all."""
 
 import os
+import sqlite3
 import threading
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -93,7 +94,8 @@ class Models:
         return reason
 
     def forget(self, scope: str) -> None:
-        self.gateway.forget.remote(scope)
+        with suppress(ModelError, sqlite3.Error):  # replies left behind only take up room
+            _call_actor(self.gateway.forget.remote(scope))
 
 
 def _call_actor(reference: Any) -> Any:

@@ -3,6 +3,7 @@
 import logging
 import os
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
@@ -12,6 +13,7 @@ from slideseek.flows.prefect_server import embedded_server
 from slideseek.flows.tracking import open_store_in_background
 
 _OBJECT_STORE_BYTES = 1 << 30
+prefect_lost = threading.Event()
 
 
 @contextmanager

@@ -46,8 +46,8 @@ def _explore(briefing: Briefing, assignment: Assignment, call: Call) -> Explorat
 
 
 _chart_task = ray.remote(num_cpus=0.5, max_retries=_RETRIES)(_chart)
-# An explorer mostly waits for a model, and Ray lends its CPU out meanwhile.
-_explore_task = ray.remote(num_cpus=0.25, max_retries=_RETRIES, scheduling_strategy="SPREAD")(_explore)
+# An explorer mostly waits for a model, so the driver caps how many there are, and not the CPU count.
+_explore_task = ray.remote(num_cpus=0.01, max_retries=_RETRIES, scheduling_strategy="SPREAD")(_explore)
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from slideseek.tasks.agents.records import FieldRecord
-from slideseek.tasks.agents.spots import best_spot, interest
+from slideseek.tasks.agents.spots import best_spot
 from slideseek.tasks.agents.viewer import BadRequestError, Viewer
 from slideseek.tasks.slides import Box
 
@@ -30,7 +30,7 @@ class BuiltinExplorer:
         fits = max(box.w, box.h) <= chart.field_side(magnification) + 1
         if fits and not unread[chart.grid.touching(box)].any():
             return None
-        spot = box.centre if fits else best_spot(chart, unread, interest(chart), box, magnification)
+        spot = box.centre if fits else best_spot(chart, unread, chart.interest, box, magnification)
         try:
             # A planned field may overlap others and still hold the only look at some fragment.
             planned = fits and not viewer.fields and viewer.task.by_loop

@@ -9,12 +9,13 @@ from slideseek.tasks.agents.checklist import closest_magnification
 from slideseek.tasks.agents.first_look import plan_first_look
 from slideseek.tasks.agents.records import Decision, Task
 from slideseek.tasks.agents.review import Review
-from slideseek.tasks.agents.spots import best_spot, interest
+from slideseek.tasks.agents.spots import best_spot
 from slideseek.tasks.agents.viewer import unread_tissue
 from slideseek.tasks.slides.geometry import Plane
 
 _ENOUGH_SUSPICIOUS_FIELDS = 6  # three for each half of the confidence check
 _ENOUGH_POSITIVE_FIELDS = 2  # for each feature of a checklist
+_SUSPECTED = 4  # the weight of evidence at which the middle magnification has nothing to add
 _RUNG = 4  # the step from the middle magnification to the closest
 
 
@@ -66,7 +67,8 @@ class BuiltinSupervisor:
         budget = min(
             review.fields_left, max(2 * review.settings.explorers, math.ceil(review.fields_left / review.rounds_left))
         )
-        weights = interest(chart) * self._evidence(review)
+        evidence = self._evidence(review)
+        weights = chart.interest * evidence
         mined = Counter(field.region for field in review.fields if field.power != "low" and not field.shows_something)
         features = "; ".join(review.checklist.features) or "cytological detail"
         tasks: list[Task] = []
@@ -75,7 +77,8 @@ class BuiltinSupervisor:
         ):
             box = chart.field_box(*spot, closest)
             task = Task(box=box, magnification=closest, features=features)
-            if budget > 1 and not small and unread_at_middle[grid.touching(box)].any():
+            is_suspected = evidence[grid.touching(box)].mean() > _SUSPECTED
+            if budget > 1 and not (small or is_suspected) and unread_at_middle[grid.touching(box)].any():
                 wide = chart.field_box(*spot, middle)
                 if unread_at_middle[grid.window(wide)].sum() > grid.tissue[grid.window(wide)].sum() / 2:
                     task = Task(box=wide, magnification=middle, features=features, max_fields=2)

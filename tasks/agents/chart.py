@@ -1,6 +1,7 @@
 """The part of a survey that agents work from. It is small enough to send to every worker."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from slideseek.tasks.drivers.registry import Drivers
 from slideseek.tasks.object_storage import is_url, local_copy, remote_version
 from slideseek.tasks.slides import Box, Region, Slide, SlideError, TileCache, open_slide, survey
 from slideseek.tasks.slides.drawing import encode_jpeg, thumbnail, with_coordinates
+from slideseek.tasks.slides.geometry import Plane
 from slideseek.tasks.slides.novelty import novelty_map
 from slideseek.tasks.slides.scale import Scale
 from slideseek.tasks.slides.surveying import Mapper
@@ -79,6 +81,14 @@ class Chart:
         clipped = [replace(island, box=island.box.clip(scope or facts.bounds)) for island in self.regions]
         regions = [island for island in clipped if island.box.area and grid.has_tissue(island.box)]
         return replace(self, regions=regions, grid=grid, scope=scope, dropped=dropped)
+
+    @cached_property
+    def interest(self) -> Plane:
+        """The prior worth of a look at each cell. Dense and unusual tissue leads, and some is left everywhere."""
+        grid = self.grid
+        top = float(np.percentile(grid.density[grid.tissue > 0], 98)) if grid.tissue.any() else 1.0
+        worth: Plane = 0.15 + np.minimum(grid.density / max(top, 1e-3), 1) ** 2
+        return worth if grid.novelty is None else worth + 6 * grid.novelty**2
 
     @property
     def is_partial(self) -> bool:

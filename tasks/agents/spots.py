@@ -9,14 +9,6 @@ from slideseek.tasks.slides import Box
 from slideseek.tasks.slides.geometry import Plane
 
 
-def interest(chart: Chart) -> Plane:
-    """Return the prior worth of a look at each cell. Dense and unusual tissue leads, and some is left everywhere."""
-    grid = chart.grid
-    top = float(np.percentile(grid.density[grid.tissue > 0], 98)) if grid.tissue.any() else 1.0
-    worth: Plane = 0.15 + np.minimum(grid.density / max(top, 1e-3), 1) ** 2
-    return worth if grid.novelty is None else worth + 6 * grid.novelty**2
-
-
 def best_spot(
     chart: Chart, unread: Plane, weights: Plane, inside: Box, magnification: float
 ) -> tuple[float, float] | None:

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from slideseek.configs.curation import ImageFilterSettings
 from slideseek.models.pathchat.encoders import load_encoder
 from slideseek.models.pictures import open_rgb
-from slideseek.models.pretrained import choose_device
+from slideseek.models.pretrained import choose_device, choose_dtype
 from slideseek.tasks.files import write_atomically
 
 _BATCH = 16
@@ -43,7 +43,9 @@ class ImageClassifier(nn.Module):
         pixels = (np.stack([np.asarray(image.resize(size)) for image in images]) / 255 - described["mean"]) / described[
             "std"
         ]
-        features = self.encoder(torch.from_numpy(pixels).permute(0, 3, 1, 2).to(self.head.weight.device))
+        device = self.head.weight.device
+        with torch.autocast(device.type, torch.bfloat16, enabled=choose_dtype("auto", device) == torch.bfloat16):
+            features = self.encoder(torch.from_numpy(pixels).permute(0, 3, 1, 2).to(device)).float()
         logits: Tensor = self.head(nn.functional.layer_norm(features[:, 0], features.shape[-1:]))[:, 0]
         return logits
 

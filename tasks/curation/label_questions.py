@@ -49,7 +49,7 @@ class LabelQuestions:
         self._labels, self._glass, self._asked = labels, glass, Counter[int]()
         self._alike: dict[tuple[str, ...], list[Record]] = defaultdict(list)
         for record in neighbours:
-            if record.label and record.images and _is_close(record):
+            if record.label and record.images:
                 self._alike[record.source, record.label, record.split].append(record)
         self.distractors = cache(self._distractors)
 
@@ -113,10 +113,8 @@ class LabelQuestions:
             answer, on_glass = "Yes" if present else "No", "Cannot tell"
         elif kind == "differential" and record.category and _is_close(record):
             alike = [other for other in self._alike[record.source, record.label, record.split] if other is not record]
-            shown = [
-                record,
-                *rng.sample(alike, min(len(alike), rng.choice([0, 1, 2, 2, 3, rng.randrange(MAX_KEY_FIELDS)]))),
-            ]
+            count = rng.choice([rng.randrange(3), rng.randrange(MAX_KEY_FIELDS)])
+            shown = sorted([record, *rng.sample(alike, min(len(alike), count))], key=lambda other: not _is_close(other))
             images = [other.images[0] for other in shown]
             message = differential_message(
                 context.model_copy(update={"sex": rng.choice([None, "female", "male"])}),

@@ -49,7 +49,7 @@ def load_source(source: Source, scratch: Path, seed: int) -> Iterator[Record]:
             label = label_of(record.label)
             record.label, record.site = label.name, record.site or label.site or ""
             record.category = record.category or label.category or ""
-        record.site, record.stain = record.site or source.site or "", record.stain or source.stain or ""
+        record.site, record.stain = (record.site or source.site or "").lower(), record.stain or source.stain or ""
         record.licence, record.mpp = record.licence or source.licence, record.mpp or str(source.mpp or "")
         # A patient keeps one group across sources. Group names can identify people, so only a hash goes on.
         record.group = short_hash(record.group.casefold()) if record.group else record.id

@@ -15,7 +15,7 @@ from slideseek.models.pictures import UnreadableImageError, open_rgb, picture_of
 from slideseek.tasks.curation.audit import write_audit_sheet
 from slideseek.tasks.curation.curator import Curator
 from slideseek.tasks.curation.records import chance
-from slideseek.tasks.dataset import FORMAT_VERSION, MANIFEST, read_shards, to_llava
+from slideseek.tasks.dataset import FORMAT_VERSION, MANIFEST, read_manifest, read_shards, to_llava
 from slideseek.tasks.files import temporary_name, write_atomically
 from slideseek.tasks.reports.pages import Pages
 from slideseek.tasks.reports.plots import count_bars
@@ -55,7 +55,7 @@ def publish(curator: Curator, staged: Path, key: str) -> dict[str, Any]:
     _PAGES.write(out / "card.html", "card.html", manifest=manifest, rejected=rejected, preview=_preview)
     for place in (folder, out):
         write_atomically(place / MANIFEST, json.dumps(manifest, indent=1).encode())
-    return manifest
+    return read_manifest(out)
 
 
 def _export(

@@ -25,12 +25,13 @@ _LEAST_SHARE = {"high": 0.4, "medium": 0.12, "low": 0.02}  # of a field that an 
 def annotated_fields(cohort: Path, source: Source, scratch: Path, seed: int) -> Iterator[Record]:
     scratch.mkdir(parents=True, exist_ok=True)
     entries = read_cohort([cohort])
+    normals = {e.context.site: e.diagnosis for e in entries if e.diagnosis and category_of(e.diagnosis) == "normal"}
     for entry in Progress(f"Reading {source.name}", len(entries)).over(entries):
         known = {"group": entry.case or entry.id, "site": entry.context.site or "", "stain": entry.context.stain or ""}
         try:
             with open_slide(entry.slide, entry.mpp, cache=False) as slide:
                 rng = np.random.default_rng([seed, int(short_hash(entry.id), 16)])
-                for label, box, downsample in _choose(slide, entry, source, rng):
+                for label, box, downsample in _choose(slide, entry, source, normals.get(entry.context.site), rng):
                     path = scratch / f"{short_hash(slide.fingerprint, box, downsample)}.jpg"
                     if not path.exists():
                         write_atomically(
@@ -43,7 +44,7 @@ def annotated_fields(cohort: Path, source: Source, scratch: Path, seed: int) -> 
             yield Record(entry.id, stage="readable", reason=f"the slide cannot be read: {error}")
 
 
-def _choose(slide: Slide, entry: Entry, source: Source, rng: np.random.Generator) -> Iterator[tuple[str, Box, float]]:
+def _choose(slide: Slide, entry: Entry, source: Source, usual_normal: str | None, rng: np.random.Generator) -> Iterator[tuple[str, Box, float]]:
     by_label = defaultdict(list)
     for label, polygon in read_annotations(Path(entry.annotations), slide.bounds) if entry.annotations else []:
         by_label[label or entry.diagnosis or ""].append(shapely.make_valid(polygon))
@@ -52,7 +53,7 @@ def _choose(slide: Slide, entry: Entry, source: Source, rng: np.random.Generator
     # Tissue outside an annotation is unlabelled, unless the whole slide is normal or the user says that it is.
     normal = entry.diagnosis if category_of(entry.diagnosis or "") == "normal" else None
     if source.outside_is_normal and entry.annotations:
-        normal = normal or f"Normal {entry.context.site or 'tissue'}"
+        normal = normal or usual_normal or f"Normal {entry.context.site or 'tissue'}"
     grid = survey(slide).grid if normal else None
     for rung, magnification in enumerate(source.magnifications):
         downsample, count = slide.scale.downsample_for(magnification), max(1, source.fields_per_slide >> rung)

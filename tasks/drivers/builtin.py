@@ -38,7 +38,7 @@ def _cellularity(view: View) -> Plane:
 def _grow_from_point(view: View) -> Plane:
     """Return the connected area whose smoothed colour is like the point's."""
     assert view.point
-    colours = cv2.cvtColor(cv2.GaussianBlur(view.pixels, (0, 0), max(view.pixels.shape) / 150), cv2.COLOR_RGB2Lab)
+    colours = cv2.cvtColor(cv2.GaussianBlur(view.pixels, (0, 0), max(view.pixels.shape) / 400), cv2.COLOR_RGB2Lab)
     mask = np.zeros((colours.shape[0] + 2, colours.shape[1] + 2), np.uint8)
     flags = 4 | cv2.FLOODFILL_MASK_ONLY | cv2.FLOODFILL_FIXED_RANGE | 255 << 8
     cv2.floodFill(colours, mask, view.point, 0, _COLOUR_TOLERANCE, _COLOUR_TOLERANCE, flags)

@@ -60,7 +60,7 @@ class Rank:
                 raise SlideSeekError(f"stage {number} saved a weight that the model lacks: {unexpected[0]}")
             if lora:
                 model.language_model = lora.merge_and_unload()
-        model.to(self._device)  # type: ignore[arg-type]
+        model.to(self._device)
         return model
 
     def _builder(self, model: PathChatModel) -> PackBuilder:

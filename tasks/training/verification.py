@@ -19,6 +19,7 @@ PROBE_FILE = "probe.json"
 @torch.inference_mode()
 def verify(job: TrainJob) -> float:
     """Return the mean difference in the loss of each answer token of one sample."""
+    transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     probe = json.loads((job.work / PROBE_FILE).read_bytes())
     row, device = Prepared(job.prepared, job.settings).row(probe["row"]), choose_device(None)

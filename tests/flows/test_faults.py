@@ -88,7 +88,7 @@ def test_kills_and_ctrl_c_lose_nothing_and_repeat_only_calls_in_flight(command, 
     rng, out, finished = random.Random(0), tmp_path / "out", {}
     for ending in (signal.SIGKILL, signal.SIGINT, signal.SIGKILL):
         run, target = Command(*command()), len(server.seen) + rng.randint(8, 16)
-        wait_until(lambda: len(server.seen) >= target)  # noqa: B023
+        wait_until(lambda: len(server.seen) >= target, 60)  # noqa: B023
         (os.killpg if ending == signal.SIGINT else os.kill)(run.process.pid, ending)
         assert "Traceback" not in run.finish(status=None)
         assert len(cohort_rows(out)) == SLIDES
@@ -114,34 +114,35 @@ def test_a_full_disk_stops_the_run_and_the_next_finishes_it(command, server, tmp
         subprocess.run(["umount", "--lazy", out], check=True)
 
 
+TWO_NODES = """
+import pathlib, sys, time
+from ray.cluster_utils import Cluster
+cluster = Cluster()
+nodes = [cluster.add_node(num_cpus=1, object_store_memory=200_000_000, include_dashboard=False) for _ in range(2)]
+raylets = [str(node.all_processes["raylet"][0].process.pid) for node in nodes]
+pathlib.Path(sys.argv[1]).write_text(" ".join([cluster.address, *raylets]))
+time.sleep(600)
+"""
+
+
 def test_losing_a_second_ray_node_loses_no_slide(command, server, start, tmp_path):
-    port, cluster = (
-        free_port(),
-        {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": "test" * 8},
-    )
-    cluster |= {
-        "RAY_USAGE_STATS_ENABLED": "0",
-        "RAY_health_check_period_ms": "500",
-        "RAY_health_check_initial_delay_ms": "0",
-    }
-    common = ["start", "--block", "--num-cpus=1", "--object-store-memory=200000000", "--node-ip-address=127.0.0.1"]
-    head = start("ray", *common, "--head", f"--port={port}", "--include-dashboard=false", **cluster)
+    cluster = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": "test" * 8}
+    facts = tmp_path / "cluster"
+    start("python", "-c", TWO_NODES, facts, RAY_USAGE_STATS_ENABLED="0", RAY_health_check_period_ms="500", **cluster)
+    address, *raylets = wait_until(lambda: facts.exists() and facts.read_text().split())
+    head, second = (psutil.Process(int(pid)) for pid in raylets)
+    run = Command(*command(), env=cluster | {"RAY_ADDRESS": address})
 
-    def has_raylet(node):
-        return any(process.name() == "raylet" for process in node.processes())
-
-    wait_until(lambda: has_raylet(head))
-    second = start("ray", *common, f"--address=127.0.0.1:{port}", "--dashboard-agent-listen-port=0", **cluster)
-    wait_until(lambda: has_raylet(second))
-    run = Command(*command(), env=cluster | {"RAY_ADDRESS": f"127.0.0.1:{port}"})
-
-    def is_exploring(node):
+    def is_exploring(raylet):
+        assert run.process.poll() is None, run.process.stdout.read()
         with suppress(psutil.Error):
-            return any("ray::_explore" in " ".join(process.cmdline()) for process in node.processes())
+            return any("ray::_explore" in " ".join(worker.cmdline()) for worker in raylet.children())
 
     wait_until(lambda: is_exploring(head))
     wait_until(lambda: is_exploring(second))
-    second.end()
+    for process in (second, *second.children()):
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
     run.finish()
     assert_all_done(tmp_path / "out")
     assert len(server.seen) <= calls_needed(tmp_path / "out") + AT_ONCE

@@ -5,6 +5,7 @@ import os
 import signal
 import time
 
+import psutil
 import pytest
 from prefect import Flow
 from prefect.client.orchestration import get_client
@@ -98,12 +99,10 @@ def test_the_concurrency_limit_holds_across_workers(synthetic, out, server):
 
 
 def test_a_killed_worker_loses_nothing_and_repeats_no_call(slides, out, server):
-    import psutil
-
     def kill_the_explorers(seen):
         for process in psutil.Process().children(recursive=True):
             if "ray::_explore" in " ".join(process.cmdline()):
-                process.send_signal(signal.SIGKILL)
+                process.send_signal(signal.SIGSEGV)  # as when a reader crashes
         return field_reply(seen)
 
     server.script["FieldReply"] += [field_reply, kill_the_explorers]

@@ -13,6 +13,7 @@ from slideseek.configs.errors import InputError
 from slideseek.data_catalog.synthetic import NORMAL, SOLID, draw_tissue
 from slideseek.tasks.slides import Box, open_slide, survey
 from slideseek.tasks.slides.islands import in_reading_order, merge_overlapping
+from slideseek.tasks.slides.novelty import novelty_map
 from tests.support.slides import glass, write_tiff
 
 PINK = (225, 150, 190)
@@ -164,3 +165,14 @@ def test_real_islands(shared, name, islands):
     with open_slide(shared / "data" / name) as slide:
         found = survey(slide)
     assert (len(found.regions), found.quality.flags) == (islands, [])
+
+
+def test_the_prior_finds_tissue_unlike_the_rest_though_it_is_no_denser(tmp_path):
+    rng = np.random.default_rng(0)
+    pixels = np.vstack([np.hstack([draw_tissue(NORMAL, 512, rng) for _ in range(16)]) for _ in range(12)])
+    pixels[3000:4200, 5000:6200] = cv2.GaussianBlur(pixels[3000:4200, 5000:6200], (0, 0), 8)
+    with open_slide(write_tiff(tmp_path / "a.tiff", pixels, compression="jpeg")) as slide:
+        grid = survey(slide).grid
+        novelty = novelty_map(slide, grid)
+    x, y = grid.centre_of(*np.unravel_index(novelty.argmax(), novelty.shape))
+    assert 5000 < x < 6200 and 3000 < y < 4200

@@ -19,6 +19,7 @@ from slideseek.models.local import LocalModel
 from slideseek.models.pathchat.anyres import choose_grid, count_tiles, split_into_tiles
 from slideseek.models.pathchat.assembly import assemble_model, assemble_processor
 from slideseek.models.pathchat.encoders import Encoder, load_conch, load_encoder
+from slideseek.models.pathchat.familiarity import Familiarity, signature
 from slideseek.models.pictures import load_picture
 from slideseek.models.pretrained import loading
 from tests.support.tiny_models import COLOURS, make_tokenizer
@@ -192,3 +193,10 @@ def test_the_paper_profile_on_the_meta_device(tmp_path):
         for part in (model.encoder, model.pooler, model.projector, model.language_model)
     ]
     assert counts == [304, 4, 31, 14770]
+
+
+def test_tiles_far_from_all_training_tiles_are_unfamiliar():
+    torch.manual_seed(0)
+    known, strange = (torch.randn(1, 5, 16) + 0.1 * torch.randn(60, 5, 16) for _ in range(2))
+    familiarity = Familiarity.fit(signature(known[:50]), torch.arange(50) // 5)
+    assert (familiarity.is_unfamiliar(known[50:]), familiarity.is_unfamiliar(strange)) == (False, True)

@@ -101,7 +101,8 @@ async function open(number) {
   if (result.facts) {
     const {bounds, overview} = result.facts;
     map.fitBounds(corners(bounds), {animate: false});
-    const zooms = {minZoom: -12, maxZoom: 2, maxNativeZoom: 0};
+    // Tiles come from the next finer level, so that a zoom between two levels is never blurred.
+    const zooms = {minZoom: -12, maxZoom: 2, maxNativeZoom: -1, zoomOffset: 1, tileSize: 128};
     if (!details.problem) L.tileLayer(`/api/slides/${number}/tiles/{z}/{x}/{y}`, {...zooms, bounds: corners(bounds)}).addTo(pixels);
     const coordsToLatLng = ([x, y]) => L.latLng(y + bounds[1], x + bounds[0]);
     L.geoJSON(details.tissue, {coordsToLatLng, interactive: false, style: {color: "#009650", weight: 1, fill: false}}).addTo(layers.Tissue);
