@@ -44,7 +44,9 @@ def annotated_fields(cohort: Path, source: Source, scratch: Path, seed: int) -> 
             yield Record(entry.id, stage="readable", reason=f"the slide cannot be read: {error}")
 
 
-def _choose(slide: Slide, entry: Entry, source: Source, usual_normal: str | None, rng: np.random.Generator) -> Iterator[tuple[str, Box, float]]:
+def _choose(
+    slide: Slide, entry: Entry, source: Source, usual_normal: str | None, rng: np.random.Generator
+) -> Iterator[tuple[str, Box, float]]:
     by_label = defaultdict(list)
     for label, polygon in read_annotations(Path(entry.annotations), slide.bounds) if entry.annotations else []:
         by_label[label or entry.diagnosis or ""].append(shapely.make_valid(polygon))

@@ -17,7 +17,9 @@ pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("running_services")]
 def test_stages_share_one_run_skip_when_done_and_a_weak_model_is_not_promoted(tmp_path):
     for number, kind in enumerate([NORMAL, SOLID] * 3):
         (tmp_path / "patches" / kind).mkdir(parents=True, exist_ok=True)
-        Image.fromarray(draw_tissue(kind, 64, np.random.default_rng(number))).save(tmp_path / f"patches/{kind}/{number}.png")
+        Image.fromarray(draw_tissue(kind, 64, np.random.default_rng(number))).save(
+            tmp_path / f"patches/{kind}/{number}.png"
+        )
     tissue_slide(tmp_path / "a.tiff")
     stages = {
         "curate": {"sources": ["patches"]},
