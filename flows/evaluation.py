@@ -27,7 +27,7 @@ from slideseek.tasks.cohort import safe_name
 from slideseek.tasks.evaluation.asking import Showing, ask_item, prediction_for
 from slideseek.tasks.evaluation.benchmarks import Benchmark, load_benchmark
 from slideseek.tasks.evaluation.paper_tables import cell_text
-from slideseek.tasks.evaluation.predictions import Prediction, write_predictions
+from slideseek.tasks.evaluation.predictions import Prediction, read_predictions, write_predictions
 from slideseek.tasks.evaluation.report import Scores
 from slideseek.tasks.evaluation.walks import POWERS, outcome_of
 from slideseek.tasks.progress import Progress
@@ -69,12 +69,19 @@ def evaluate(
                 for condition, found in answers:
                     label = f"{name}, {condition}" if condition else name
                     predictions[label] += found
-                    write_predictions(root / "predictions" / f"{safe_name(label)}.jsonl", predictions[label])
+                    _save(root / "predictions" / f"{safe_name(label)}.jsonl", predictions[label])
         scores = score_predictions(predictions, root, state, chosen, run)
         run.artifact(root / "predictions", "predictions")
         for name, model in models.items():
             _remember(name, model, scores)
         return deliver(scores, scores.failure)
+
+
+def _save(file: Path, fresh: list[Prediction]) -> None:
+    """An earlier run's predictions for other benchmarks stay in the file."""
+    replaced = {prediction.benchmark for prediction in fresh}
+    earlier = read_predictions(file) if file.exists() else []
+    write_predictions(file, [prediction for prediction in earlier if prediction.benchmark not in replaced] + fresh)
 
 
 def _named_models(settings: EvaluateSettings) -> dict[str, ModelSettings]:

@@ -162,6 +162,12 @@ def test_a_partial_pathmmu_is_marked_and_failed_calls_are_retried(running_servic
     assert "1.000 (1.000, 1.000) on 3 of 9,618" in tables and "| PathChat+ | published | 0.692 (0.657, 0.725)" in tables
     again = score(tmp_path / "out/predictions", tmp_path / "rescored", pathmmu_rules=True)
     assert sorted(map(str, again.metrics)) == sorted(map(str, run().metrics))
+    (tmp_path / "mine.csv").write_text("question,A,B,answer\nWhich?,x,y,A\n")
+    evaluate(tmp_path / "mine.csv", tmp_path / "out", model=server.model)
+    assert {m.benchmark for m in score(tmp_path / "out/predictions", tmp_path / "rescored").metrics} == {
+        "pathmmu",
+        "mine",
+    }
 
 
 def test_a_cohort_is_a_benchmark_with_controls_and_reports_quote_it(running_services, server, synthetic, tmp_path):
