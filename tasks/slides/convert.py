@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ import numpy as np
 import zarr
 from dask.callbacks import Callback
 from dask.delayed import delayed
+from dask.system import CPU_COUNT
 from numcodecs import Zstd
 from zarr.codecs import Crc32cCodec, ZstdCodec
 
@@ -40,8 +42,9 @@ def convert(slide: Slide, destination: Path, progress: Callable[[int, int], None
             if progress:
                 progress(len(finished), len(state["dependencies"]))
 
-        with Callback(posttask=count):
-            graph.compute(scheduler="threads", optimize_graph=False)
+        # Dask's own pool would go on writing chunks after a task has failed and the store has been removed.
+        with ThreadPoolExecutor(CPU_COUNT) as pool, Callback(posttask=count):
+            graph.compute(scheduler="threads", pool=pool, optimize_graph=False)
         temporary.rename(destination)
     finally:
         shutil.rmtree(temporary, ignore_errors=True)
