@@ -24,16 +24,18 @@ _FEATURES = 8
 
 def novelty_map(slide: Slide, grid: TissueMap) -> Plane:
     """Return a plane like `grid.tissue`, from 0 for typical tissue to 1 for the most unusual."""
-    solid = (cv2.erode(grid.tissue, np.ones((3, 3))) > 0.99) & (grid.density > 0)  # edges and ink are always unusual
+    inner = cv2.erode(grid.tissue, np.ones((3, 3)), borderValue=[0]) > 0.99
+    solid = inner & (grid.density > 0)  # edges and ink are always unusual
     if solid.sum() < _FEWEST_CELLS:
         return np.zeros_like(grid.tissue)
     features, solid = _measure(slide, grid, solid)
     spread = _NEIGHBOURHOOD_UM / (slide.mpp or 0.5) / grid.cell
-    weight = cv2.GaussianBlur(solid.astype(np.float32), (0, 0), spread)
-    local = (
-        np.dstack([cv2.GaussianBlur(plane * solid, (0, 0), spread) for plane in features])
-        / np.maximum(weight, 1e-3)[..., None]
+    # A mirrored border would count the cells near the slide's edge twice.
+    weight, *sums = (
+        cv2.GaussianBlur(plane * solid, (0, 0), spread, borderType=cv2.BORDER_CONSTANT)
+        for plane in (np.ones_like(features[0]), *features)
     )
+    local = np.dstack(sums) / np.maximum(weight, 1e-3)[..., None]
     values = typical = local[solid].astype(np.float64)
     if len(values) < _FEWEST_CELLS:
         return np.zeros_like(grid.tissue)

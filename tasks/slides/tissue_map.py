@@ -15,6 +15,7 @@ _STAINS = np.array([[0.65, 0.70, 0.29], [0.07, 0.99, 0.11], [0.27, 0.57, 0.78]])
 _HAEMATOXYLIN = np.linalg.inv(_STAINS)[:, 0]
 _OPTICAL_DENSITY = -np.log10(np.maximum(np.arange(256), 1) / 255).astype(np.float32)
 _SOLID_NUCLEI = 0.8  # the haematoxylin density that maps to 1
+_NO_NUCLEI = 1e-6  # so that a density of 0 means glass or ink, and never tissue that is all eosin
 
 
 @dataclass(frozen=True)
@@ -68,5 +69,5 @@ def build_tissue_map(overview: Overview, balanced: Pixels, tissue: Plane, pen: P
     haematoxylin = cv2.transform(optical, _HAEMATOXYLIN[np.newaxis] / _SOLID_NUCLEI).reshape(optical.shape[:2])
     share = shrink(tissue, factor).astype(np.float32) / 255
     # Ink unmixes as haematoxylin, and it often marks the answer.
-    density = np.clip(haematoxylin, 0, 1) * ((share > 0) & (shrink(pen, factor) == 0))
+    density = np.clip(haematoxylin, _NO_NUCLEI, 1) * ((share > 0) & (shrink(pen, factor) == 0))
     return TissueMap(overview.box, overview.downsample * factor, share, density)
