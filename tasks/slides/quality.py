@@ -53,11 +53,14 @@ def _blurred_share(slide: Slide, grid: TissueMap) -> float | None:
     solid = np.argwhere(grid.tissue >= grid.tissue.max() * 0.9)
     # Near 1 mpp, sharp tissue has detail in single pixels whatever the scanner.
     level = slide.level(max(0, round(np.log2(slide.scale.downsample_for(10)))) if slide.mpp else 0)
-    scores = []
+    scores, sampled = [], set()
     for row, column in solid[np.unique(np.linspace(0, len(solid) - 1, _BLUR_SAMPLES + 2)[1:-1].astype(int))]:
         x, y = (int(value / level.downsample) for value in grid.centre_of(row, column))
         half = _BLUR_SAMPLE_SIDE // 2
         chunk = next(Box(x, y, 1, 1).cells(level.chunk, level.chunk))  # so that few of the file's tiles are decoded
+        if chunk in sampled:
+            continue
+        sampled.add(chunk)
         box = Box(x - half, y - half, 2 * half, 2 * half).clip(chunk).clip(level.extent)
         try:
             scores.append(sharpness(level.read(box, cached=False)) if min(box.w, box.h) > 8 else None)
