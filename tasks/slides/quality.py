@@ -54,7 +54,7 @@ def _blurred_share(slide: Slide, grid: TissueMap) -> float | None:
     # Near 1 mpp, sharp tissue has detail in single pixels whatever the scanner.
     level = slide.level(max(0, round(np.log2(slide.scale.downsample_for(10)))) if slide.mpp else 0)
     scores, sampled = [], set()
-    for row, column in solid[np.unique(np.linspace(0, len(solid) - 1, _BLUR_SAMPLES + 2)[1:-1].astype(int))]:
+    for row, column in solid[np.linspace(0, len(solid) - 1, _BLUR_SAMPLES + 2)[1:-1].astype(int)]:
         x, y = (int(value / level.downsample) for value in grid.centre_of(row, column))
         half = _BLUR_SAMPLE_SIDE // 2
         chunk = next(Box(x, y, 1, 1).cells(level.chunk, level.chunk))  # so that few of the file's tiles are decoded
@@ -76,7 +76,7 @@ def _folded_share(overview: Overview, detection: Detection) -> float:
     tissue = shrink(detection.tissue & ~detection.pen, 2) == 255
     if not tissue.any():
         return 0.0
-    typical = float(np.percentile(green[tissue][::7], 25)) / 255
+    typical = float(np.quantile(green[tissue][::7], 0.25, method="lower")) / 255
     dense = ((green < 255 * typical**2) & tissue).astype(np.uint8)
     area = 0.0
     for contour in cv2.findContours(dense, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:

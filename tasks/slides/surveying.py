@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from slideseek.configs.errors import InputError
-from slideseek.tasks.slides.geometry import Plane, shrink
+from slideseek.tasks.slides.geometry import Plane
 from slideseek.tasks.slides.islands import Region, drop_specks, find_regions
 from slideseek.tasks.slides.outlines import rasterise, read_outlines
 from slideseek.tasks.slides.overview import Overview, read_overview
@@ -57,9 +57,8 @@ def survey(
                 f"too coarse to diagnose: scanned at {slide.mpp:.3g} µm/px, "
                 f"and high power needs {HIGH_POWER_MPP:g} µm/px or finer"
             )
-    grid = build_tissue_map(overview, detection.balanced, detection.tissue, detection.pen)
-    if density_from and grid.tissue.any():
-        grid = replace(grid, density=shrink(density_from(overview), grid.cell // overview.downsample))
+    nuclei = density_from(overview) if density_from and detection.tissue.any() else None
+    grid = build_tissue_map(overview, detection.balanced, detection.tissue, detection.pen, nuclei)
     regions = find_regions(detection.tissue, overview, slide.bounds)
     quality = assess_quality(slide, overview, detection, grid)
     return Survey(overview, detection.tissue, detection.pen, regions, grid, quality, unsuitable)

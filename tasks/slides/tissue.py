@@ -26,8 +26,8 @@ class Detection:
 
 def is_dark_field(pixels: Pixels) -> bool:
     """Fluorescence is signal on black. A brightfield scan shows bright glass or tissue even beside black margins."""
-    sample = _sample(pixels)
-    return bool(np.median(sample.min(axis=1)) < 30 and np.mean(sample.min(axis=1) > 120) < 0.01)
+    darkest = _sample(pixels).min(axis=0)
+    return bool(np.mean(darkest < 30) > 0.5 and np.mean(darkest > 120) < 0.01)
 
 
 def detect_tissue(overview: Overview) -> Detection:
@@ -88,26 +88,30 @@ def _find_fat(tissue: Plane, overview: Overview) -> Plane:
 
 
 def _sample(pixels: Pixels) -> Pixels:
+    """Return a row for each channel, which NumPy reduces over far faster than a row for each pixel."""
     step = max(1, int(np.sqrt(pixels.shape[0] * pixels.shape[1] / 40_000)))
-    return pixels[::step, ::step].reshape(-1, 3).astype(np.int16)
+    return pixels[::step, ::step].reshape(-1, 3).T.astype(np.int16, order="C")
 
 
 def _estimate_glass(pixels: Pixels) -> tuple[Plane, float]:
     """Return the colour of the glass, and the noise in its chroma."""
     sample = _sample(pixels)
-    red, green, blue = sample.T
+    red, green, blue = sample
+    darkest = sample.min(axis=0)
     # Glass is bright and may be tinted, but is never pink.
-    glass = sample[(sample.min(axis=1) > 170) & (np.ptp(sample, axis=1) < 24) & (green >= np.minimum(red, blue) - 5)]
-    scanned = glass[glass.min(axis=1) < 255]  # pure white is padding or an unscanned area
-    if len(scanned) > 0.2 * len(glass):
-        glass = scanned
-    if len(glass) < 0.01 * len(sample):
+    is_glass = (darkest > 170) & (np.ptp(sample, axis=0) < 24) & (green >= np.minimum(red, blue) - 5)
+    scanned = is_glass & (darkest < 255)  # pure white is padding or an unscanned area
+    if scanned.sum() > 0.2 * is_glass.sum():
+        is_glass = scanned
+    if is_glass.mean() < 0.01:
         return np.array(_DEFAULT_GLASS), 2.0
     # Pale tissue can outnumber the glass, but is never the brighter of the two.
-    brightness = glass.mean(axis=1)
-    glass = glass[brightness >= np.percentile(brightness, 90) - 10]
-    colour = np.median(glass, axis=0)
-    return colour, float(np.median(np.ptp(glass - colour, axis=1))) / 2
+    brightness = sample.mean(axis=0)
+    glass = sample.compress(
+        is_glass & (brightness >= np.quantile(brightness[is_glass], 0.9, method="lower") - 10), axis=1
+    )
+    colour = np.quantile(glass, 0.5, axis=1, method="lower")
+    return colour, float(np.quantile(np.ptp(glass - colour[:, None], axis=0), 0.5, method="lower")) / 2
 
 
 def _find_pen(overview: Overview, colours: _Colours, balanced: Pixels) -> tuple[Plane, int]:

@@ -63,11 +63,18 @@ class TissueMap:
         return 1 - float(self.outside(boxes).sum(dtype=np.float64)) / total if total else 0.0
 
 
-def build_tissue_map(overview: Overview, balanced: Pixels, tissue: Plane, pen: Plane) -> TissueMap:
+def build_tissue_map(
+    overview: Overview, balanced: Pixels, tissue: Plane, pen: Plane, nuclei: Plane | None = None
+) -> TissueMap:
+    """`nuclei` is a driver's density, in place of the unmixed haematoxylin."""
     factor = min(8, max(2, 128 // overview.downsample))
-    optical = cv2.LUT(shrink(balanced, factor), _OPTICAL_DENSITY)
-    haematoxylin = cv2.transform(optical, _HAEMATOXYLIN[np.newaxis] / _SOLID_NUCLEI).reshape(optical.shape[:2])
+    density = _haematoxylin(shrink(balanced, factor)) if nuclei is None else shrink(nuclei, factor)
     share = shrink(tissue, factor).astype(np.float32) / 255
     # Ink unmixes as haematoxylin, and it often marks the answer.
-    density = np.clip(haematoxylin, _NO_NUCLEI, 1) * ((share > 0) & (shrink(pen, factor) == 0))
+    density = np.clip(density, _NO_NUCLEI, 1) * ((share > 0) & (shrink(pen, factor) == 0))
     return TissueMap(overview.box, overview.downsample * factor, share, density)
+
+
+def _haematoxylin(pixels: Pixels) -> Plane:
+    optical = cv2.LUT(pixels, _OPTICAL_DENSITY)
+    return cv2.transform(optical, _HAEMATOXYLIN[np.newaxis] / _SOLID_NUCLEI).reshape(optical.shape[:2])

@@ -176,3 +176,10 @@ def test_the_prior_finds_tissue_unlike_the_rest_though_it_is_no_denser(tmp_path)
         novelty = novelty_map(slide, grid)
     x, y = grid.centre_of(*np.unravel_index(novelty.argmax(), novelty.shape))
     assert 5000 < x < 6200 and 3000 < y < 4200
+
+
+def test_tissue_in_which_a_driver_finds_no_nuclei_is_still_tissue(tmp_path):
+    pixels = draw_tissue(NORMAL, 1024, np.random.default_rng(0))
+    with open_slide(write_tiff(tmp_path / "a.tiff", pixels)) as slide:
+        grid = survey(slide, density_from=lambda overview: overview.blank_mask().astype(np.float32)).grid
+    assert grid.tissue.any() and np.array_equal(grid.density > 0, grid.tissue > 0)
