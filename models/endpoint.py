@@ -112,7 +112,9 @@ class EndpointModel:
         cached_price = settings.input_price if settings.cached_input_price is None else settings.cached_input_price
         cost = (prompt - cached) * settings.input_price + cached * cached_price + written * settings.output_price
         outcome = "refused" if refusal else _OUTCOMES.get(str(choice.get("finish_reason")), "complete")
-        return Reply(text, outcome, str(completion.get("model") or settings.name), prompt, written, cached, cost / 1e6)
+        name = str(completion.get("model") or settings.name)
+        unfamiliar = completion.get("unfamiliar") is True  # `slideseek serve` adds it
+        return Reply(text, outcome, name, prompt, written, cached, cost / 1e6, unfamiliar=unfamiliar)
 
     def _wait_before_retry(self, error: Exception, attempt: int) -> float:
         """Raise if trying again cannot help."""

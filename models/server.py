@@ -129,7 +129,8 @@ def create_app(model: LocalModel, name: str, key: str | None) -> fastapi.FastAPI
             return error_response(400, str(error))
         reason, usage = _ending(reply)
         choice = {"index": 0, "message": {"role": "assistant", "content": reply.text}, "finish_reason": reason}
-        return JSONResponse(head | {"object": "chat.completion", "choices": [choice], "usage": usage})
+        whole = {"object": "chat.completion", "choices": [choice], "usage": usage, "unfamiliar": reply.unfamiliar}
+        return JSONResponse(head | whole)
 
     async def stream(request: Request, head: dict[str, Any], asked: _Completion) -> AsyncIterator[str]:
         loop, sent = asyncio.get_running_loop(), ""
@@ -156,7 +157,7 @@ def create_app(model: LocalModel, name: str, key: str | None) -> fastapi.FastAPI
             yield f"data: {json.dumps({'error': {'message': str(error)}})}\n\n"
             return
         reason, usage = _ending(reply)
-        yield event({"content": reply.text[len(sent) :]}, reason)
+        yield event({"content": reply.text[len(sent) :]}, reason, unfamiliar=reply.unfamiliar)
         if (asked.stream_options or {}).get("include_usage"):
             yield event({}, choices=[], usage=usage)
         yield "data: [DONE]\n\n"

@@ -66,7 +66,8 @@ def _diagnose(review: Review, result: Result) -> str:
     if not any(field.power == "high" for field in fields):
         return _nothing_close(review)
     close = [field for field in review.described.values() if field.power == "high"]
-    if sum(field.unfamiliar for field in close) * 2 >= len(close):
+    fields = [field for field in fields if not field.unfamiliar]
+    if sum(field.unfamiliar for field in close) * 2 >= len(close) or not any(f.power == "high" for f in fields):
         return "the tissue is unlike the model's training data, so its diagnosis is withheld"
     diagnostician = Diagnostician(review.caller, review.briefing.context, review.chart.scale, review.images)
     try:

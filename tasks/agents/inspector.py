@@ -21,6 +21,11 @@ CHOICES: dict[str, Verdict] = {"Yes": "yes", "No": "no", "Cannot tell": "not_ass
 _CLEAR_MARGIN = 1.0  # in log odds, over the same question about blank glass
 _SUSPICION: dict[Verdict, float] = {"yes": 1.0, "uncertain": 0.6, "not_assessable": 0.5, "no": 0.1}
 _LONGEST_FINDING = 1500
+_UNFAMILIAR = "unlike the model's training data"
+
+
+class _UnfamiliarError(Exception):
+    """Whatever the model says of this field is a guess, and is not kept."""
 
 
 class FeatureReply(BaseModel):
@@ -70,6 +75,10 @@ class Inspector:
             finding = (self._by_likelihood if by_likelihood else self._by_form)(field, picture, asked)
         except OutOfTokensError:
             raise
+        except _UnfamiliarError:
+            field.status, field.unfamiliar, field.resolvable = "described", True, not asked
+            field.finding = f"Not judged: {_UNFAMILIAR}."
+            field.answers |= {name: Answer(verdict="not_assessable", note=_UNFAMILIAR) for name in asked}
         except UnusableReplyError as error:
             field.problem = f"the model's reply {error}"
             field.status = "described" if field.status == "described" else "undescribed"
@@ -80,9 +89,15 @@ class Inspector:
     def _prompt(self, name: str, field: FieldRecord, **values: object) -> str:
         return PROMPTS.render(name, context=self.context, scale=self.scale.describe(field.downsample), **values)
 
+    def _ask_about_field(self, purpose: str, request: Request) -> Reply:
+        reply = self.caller.ask("model", purpose, request)
+        if reply.unfamiliar:
+            raise _UnfamiliarError
+        return reply
+
     def _by_form(self, field: FieldRecord, picture: Picture, asked: list[str]) -> str:
         message = user(self._prompt("field_form", field, features=asked), picture)
-        reply = self.caller.ask("model", "field", Request((message,), schema=strict_schema(FieldReply)))
+        reply = self._ask_about_field("field", Request((message,), schema=strict_schema(FieldReply)))
         text = usable_text(reply)
         if "{" not in text:  # a captioning model's prose is still a description, but it answers nothing
             return text
@@ -102,8 +117,8 @@ class Inspector:
     def _by_likelihood(self, field: FieldRecord, picture: Picture, asked: list[str]) -> str:
         finding = field.finding
         if field.status != "described":
-            reply = self.caller.ask("model", "field", Request((user(picture, self._prompt("describe", field)),)))
-            finding, field.unfamiliar = _whole_sentences(reply), reply.unfamiliar
+            request = Request((user(picture, self._prompt("describe", field)),))
+            finding = _whole_sentences(self._ask_about_field("field", request))
             answer, field.suspicion = self._choose(field, picture, LESION)
             field.lesion = answer.verdict
         for name in asked:
@@ -115,18 +130,16 @@ class Inspector:
         """Return the answer, and the probability of yes against no."""
         question = self._prompt("feature", field, feature=feature)
 
-        def chances(image: Picture, shared: bool) -> dict[str, float]:
-            request = Request((user(image, question),), choices=tuple(CHOICES))
-            return self.caller.ask("model", "feature", request, shared=shared).probabilities
+        def about(image: Picture) -> Request:
+            return Request((user(image, question),), choices=tuple(CHOICES))
 
-        seen = chances(picture, shared=False)
+        seen = self._ask_about_field("feature", about(picture)).probabilities
         best = max(seen, key=seen.__getitem__)
         suspicion = seen["Yes"] / max(seen["Yes"] + seen["No"], 1e-9)
-        if field.unfamiliar:
-            return Answer(verdict="not_assessable", note="unlike the model's training data"), 0.5
         if CHOICES[best] == "not_assessable":
             return Answer(verdict="not_assessable", note="the model cannot tell"), suspicion
-        if _log_odds(seen[best]) - _log_odds(chances(blank_glass(self.field_px), shared=True)[best]) < _CLEAR_MARGIN:
+        on_glass = self.caller.ask("model", "feature", about(blank_glass(self.field_px)), shared=True).probabilities
+        if _log_odds(seen[best]) - _log_odds(on_glass[best]) < _CLEAR_MARGIN:
             return Answer(
                 verdict="uncertain", note=f"it says {best.lower()} nearly as readily of blank glass"
             ), suspicion

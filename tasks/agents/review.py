@@ -74,7 +74,9 @@ class Review:
     def ranked_fields(self) -> list[FieldRecord]:
         """The fields seen, most telling first."""
         seen = [record for record in self.fields if record.seen]
-        return sorted(seen, key=lambda f: (not f.shows_something, f.downsample, -round(f.suspicion, 2), -f.density))
+        return sorted(
+            seen, key=lambda f: (not f.shows_something, f.unfamiliar, f.downsample, -round(f.suspicion, 2), -f.density)
+        )
 
     def release_closing_tokens(self) -> None:
         self.caller.ledger.allowance = self.settings.max_tokens

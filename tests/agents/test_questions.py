@@ -173,3 +173,4 @@ def test_tissue_unlike_the_models_training_data_gets_no_diagnosis(review, tumour
     result = review(tumour, model="local", loaded=OutOfItsDepth((0.9, 0.05, 0.05), (0.1, 0.1, 0.8)))
     assert (result.status, result.diagnosis, result.evidence[0].verdict) == ("incomplete", None, "not_assessable")
     assert "withheld" in result.reason
+    assert {field.finding for field in result.fields} == {"Not judged: unlike the model's training data."}

@@ -8,6 +8,7 @@ import torch
 
 from slideseek.configs.training import ArchitectureSettings
 from slideseek.models.pathchat.assembly import assemble_model
+from slideseek.models.pathchat.familiarity import Familiarity
 from tests.support.commands import Command, cohort_rows, slideseek
 from tests.support.slides import tissue_slide
 
@@ -15,7 +16,10 @@ from tests.support.slides import tissue_slide
 @pytest.fixture(scope="module")
 def folder(parts, processor, tmp_path_factory):
     folder = tmp_path_factory.mktemp("served")
-    assemble_model(ArchitectureSettings(**parts), processor, torch.float32).save_pretrained(folder)
+    model = assemble_model(ArchitectureSettings(**parts), processor, torch.float32)
+    model.save_pretrained(folder)
+    width = model.encode(torch.zeros(1, 3, model.config.tile_size, model.config.tile_size)).shape[-1]
+    Familiarity(torch.zeros(3, 2 * width), limit=0.5).save(folder)  # every image is unlike these
     processor.save_pretrained(folder)
     return folder
 
@@ -110,5 +114,6 @@ def test_a_slide_is_screened_with_a_checkpoint_served_or_in_process(url, folder,
         tmp_path / "out",
     )
     row = cohort_rows(tmp_path / "out")["a"]
-    assert (row["status"], row["fields_viewed"]) == ("incomplete", "3")  # its weights are random
+    assert (row["status"], row["fields_viewed"]) == ("incomplete", "3")
+    assert "unlike the model's training data" in row["reason"]
     assert int(row["tokens"]) > 0
