@@ -2,6 +2,7 @@
 
 import math
 import os
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -147,7 +148,8 @@ def _workers(
             fields += viewed
             progress.advance(0, f"({fields:,} fields viewed)")
 
-        yield RayRuntime((models or Models(None, frozenset())).call, count), models, progress
+        places = threading.Semaphore(_explorers_at_once(screener))
+        yield RayRuntime((models or Models(None, frozenset())).call, count, places), models, progress
 
 
 def _width(screener: Screener) -> int:
@@ -156,6 +158,14 @@ def _width(screener: Screener) -> int:
     if any(model.base_url for model in screener.roles.values()):
         return settings.parallel_slides or math.ceil(2 * settings.limits.concurrency / settings.explorers)
     return settings.parallel_slides or (4 if screener.roles else os.cpu_count() or 1)
+
+
+def _explorers_at_once(screener: Screener) -> int:
+    """Enough to fill every endpoint while a few read. More would only wait, each in a process of its own."""
+    settings, endpoints = screener.settings, {model.base_url for model in screener.roles.values()} - {None}
+    if settings.parallel_slides or not endpoints:
+        return _width(screener) * settings.explorers
+    return max(settings.explorers, math.ceil(1.25 * settings.limits.concurrency * len(endpoints)))
 
 
 def _failure(summary: CohortSummary, allowed: int) -> str | None:

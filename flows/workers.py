@@ -2,6 +2,7 @@
 
 import faulthandler
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -54,6 +55,7 @@ _explore_task = ray.remote(num_cpus=0.01, max_retries=_RETRIES, scheduling_strat
 class RayRuntime:
     call: Call
     on_fields: Callable[[int], None]
+    places: threading.Semaphore  # for explorers, over all slides; each one at work holds a process
 
     def chart(self, source: Source, settings: ScreenSettings) -> Chart:
         chart: Chart = _from_worker(_chart_task.remote(source, settings))
@@ -63,7 +65,8 @@ class RayRuntime:
         shared = ray.put(briefing)
 
         def run(assignment: Assignment) -> Exploration:
-            exploration: Exploration = _from_worker(_explore_task.remote(shared, assignment, self.call))
+            with self.places:
+                exploration: Exploration = _from_worker(_explore_task.remote(shared, assignment, self.call))
             self.on_fields(len(exploration.fields))
             return exploration
 
