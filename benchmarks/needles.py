@@ -1,6 +1,10 @@
-"""The whole pipeline on real tissue: train on the training split, then search 24 needle slides of the test split."""
+"""The whole pipeline on real tissue: train on the training split, then search 24 needle slides of the test split.
+
+`python -m benchmarks.needles SEED` searches 12 other slides without the controls. Tune on those.
+"""
 
 import json
+import sys
 
 import yaml
 
@@ -20,20 +24,18 @@ def main() -> None:
         "needles": {
             "path": str(measuring.needle_slides(12, TRAINING_SEED, "train")),
             "outside_is_normal": True,
-            "fields_per_slide": 12,
+            "fields_per_slide": 16,
             "magnifications": [20, 5],
-            "questions": {"describe": 0.5, "feature": 1.5, "differential": 1},
+            "questions": {"describe": 0.5, "feature": 1.5, "differential": 1.5},
         },
     }
     for name, source in sources.items():
         (out / f"{name}.yaml").write_text(yaml.safe_dump(source | {"name": name}))
+    evaluation = {"controls": ["thumbnail", "random"], "budgets": [8, 16]}
+    count, seed, evaluation = (12, int(sys.argv[1]), {}) if sys.argv[1:] else (24, REPORTED_SEED, evaluation)
     config = {
         "curate": {"sources": [f"{name}.yaml" for name in sources], "validation_share": 0},
-        "evaluate": {
-            "benchmarks": [str(measuring.needle_slides(24, REPORTED_SEED))],
-            "controls": ["thumbnail", "random"],
-            "budgets": [8, 16],
-        },
+        "evaluate": {"benchmarks": [str(measuring.needle_slides(count, seed))], **evaluation},
         "promote": {"metric": "top1", "at_least": 0},
         "screen": {
             "inputs": [str(slides / "duodenum-tubular-adenoma_HE.tiff"), str(slides / "cmu-1-small-region.svs")]
