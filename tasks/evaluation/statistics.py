@@ -3,7 +3,9 @@
 A metric is the mean over classes of the mean score within each. With one class that is the plain mean.
 """
 
+import math
 from collections.abc import Hashable, Sequence
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -63,6 +65,15 @@ class Resampler:
         as_extreme = sum((np.abs(swaps @ by_group) >= observed).sum(axis=0) for swaps in signs)
         p_values: Numbers = (np.asarray(as_extreme) + 1) / (sum(self._blocks) + 1)
         return p_values
+
+
+def wilson(hits: int, total: int) -> tuple[float, float]:
+    """Return the 95% interval of a share. Unlike the bootstrap's, it keeps its width when every case is a hit."""
+    if not total:
+        return 0.0, 1.0
+    z = NormalDist().inv_cdf(0.975)
+    middle, half = hits + z**2 / 2, z * math.sqrt(hits * (total - hits) / total + z**2 / 4)
+    return max(0.0, (middle - half) / (total + z**2)), min(1.0, (middle + half) / (total + z**2))
 
 
 def holm(p_values: Sequence[float]) -> list[float]:

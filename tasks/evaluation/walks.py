@@ -13,6 +13,7 @@ from slideseek.data_catalog.benchmark_entries import Item
 from slideseek.data_catalog.vocabulary import category_of
 from slideseek.tasks.agents.records import Result
 from slideseek.tasks.evaluation.scoring import Scored
+from slideseek.tasks.evaluation.statistics import wilson
 from slideseek.tasks.slides import Box
 from slideseek.tasks.slides.outlines import read_outlines
 from slideseek.tasks.slides.sampling import share_covered
@@ -55,7 +56,7 @@ def summarise_walks(scored: dict[str, list[Scored]]) -> Iterator[dict[str, Any]]
             ]
             walks = [item.prediction.walk for item in chosen]
             totals = [sum(walk[power] for power in POWERS) for walk in walks]
-            row = {"model": model, "benchmark": benchmark, "subset": subset, "slides": len(walks)}
+            row: dict[str, Any] = {"model": model, "benchmark": benchmark, "subset": subset, "slides": len(walks)}
             row |= {"fields": round(mean(totals), 1), "fields_sd": round(pstdev(totals), 1)}
             row |= {f"{power}_power": round(mean(walk[power] for walk in walks), 1) for power in POWERS}
             for level in ("high", "low"):
@@ -63,9 +64,12 @@ def summarise_walks(scored: dict[str, list[Scored]]) -> Iterator[dict[str, Any]]
                 row |= {f"{level}_confidence": len(right), f"{level}_confidence_right": int(sum(right))}
             on_lesion = [walk["cited_on_lesion"] for walk in walks if "cited_on_lesion" in walk]
             malignant = [item.prediction.walk for item in chosen if category_of(item.prediction.answer) == "malignant"]
-            missed = sum(walk["confidence"] == "high" and walk["category"] != "malignant" for walk in malignant)
-            yield row | {
-                "annotated": len(on_lesion),
-                "cited_on_lesion": sum(on_lesion),
-                "malignant_missed_confidently": missed,
-            }
+            missed = [walk["confidence"] == "high" and walk["category"] != "malignant" for walk in malignant]
+            row |= _share("right", [item.scores["top1"] == 1 for item in chosen])
+            row |= {"annotated": len(on_lesion), **_share("cited_on_lesion", on_lesion)}
+            yield row | {"malignant": len(missed), **_share("malignant_missed_confidently", missed)}
+
+
+def _share(name: str, hits: list[bool]) -> dict[str, float]:
+    low, high = wilson(sum(hits), len(hits))
+    return {name: sum(hits), f"{name}_ci_low": round(low, 3), f"{name}_ci_high": round(high, 3)}

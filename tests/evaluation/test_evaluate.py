@@ -193,6 +193,7 @@ def test_a_cohort_is_a_benchmark_with_controls_and_reports_quote_it(running_serv
     ]
     assert list(pooled(tmp_path / "out", "top1")) == [f"scripted, {condition}" for condition in conditions]
     assert (scores.walks[0]["cited_on_lesion"], scores.walks[0]["annotated"]) == (2, 2)
+    assert '2 of 2 <span class="quiet">(34 to 100%)' in (tmp_path / "out/index.html").read_text()
     assert not any("glandular" in seen.text or "synthetic-" in seen.text for seen in server.seen)
     assert {path.name for path in (tmp_path / "out/plots").iterdir()} == {"scores.png", "fields.png", "budget.png"}
     screen(synthetic, tmp_path / "screened", model=server.model, max_fields=2)

@@ -12,7 +12,7 @@ from slideseek.data_catalog.vocabulary import Vocabulary, builtin_vocabulary
 from slideseek.tasks.evaluation.choices import parse_as_pathmmu, parse_choice
 from slideseek.tasks.evaluation.graders import diagnoses_in
 from slideseek.tasks.evaluation.meteor import meteor_scorer
-from slideseek.tasks.evaluation.statistics import Resampler, holm
+from slideseek.tasks.evaluation.statistics import Resampler, holm, wilson
 
 OPTIONS = {
     "A": "Carcinoma",
@@ -259,3 +259,9 @@ def test_p_values_agree_with_the_exact_mcnemar_test(wins, losses, ties):
 def test_balanced_accuracy_and_holm():
     assert resampler(10, classes="aaaaaaaabb").values(np.array([[1] * 8 + [0, 1]])) == [0.75]
     assert holm([0.01, 0.04, 0.03, 0.9]) == pytest.approx([0.04, 0.09, 0.09, 0.9])
+
+
+@given(st.integers(0, 50), st.integers(0, 50))
+def test_wilson_intervals_agree_with_scipy(hits, misses):
+    expected = stats.binomtest(hits, hits + misses).proportion_ci(method="wilson") if hits + misses else (0, 1)
+    assert wilson(hits, hits + misses) == pytest.approx(tuple(expected), abs=1e-9)
