@@ -61,7 +61,7 @@ def cpu_table(*counts: int) -> None:
 
 def concurrency_table() -> None:
     print_header("Agents", "Slides", "Fields a slide", "Share of the 16 calls in use", "Tokens a slide")
-    for name, count, agents in (("Built in", 24, ()), ("LLM", 16, ("supervisor", "explorer"))):
+    for name, count, agents in (("Built in", 48, ()), ("LLM", 32, ("supervisor", "explorer"))):
         _, busy, fields, tokens = run(count, 1, *agents)
         print_row(name, count, float(fields), f"{busy / 16:.0%}", f"{tokens:,.0f}")
 

@@ -31,7 +31,7 @@ def main() -> None:
     }
     for name, source in sources.items():
         (out / f"{name}.yaml").write_text(yaml.safe_dump(source | {"name": name}))
-    evaluation = {"controls": ["thumbnail", "random"], "budgets": [8, 16]}
+    evaluation = {"controls": ["thumbnail", "random"], "budgets": [8, 24]}
     count, seed, evaluation = (12, int(sys.argv[1]), {}) if sys.argv[1:] else (24, REPORTED_SEED, evaluation)
     config = {
         "curate": {"sources": [f"{name}.yaml" for name in sources], "validation_share": 0},

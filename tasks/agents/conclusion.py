@@ -6,6 +6,7 @@ from slideseek.tasks.agents.differential import Diagnostician, NoDiagnosisError
 from slideseek.tasks.agents.evidence import tabulate_evidence
 from slideseek.tasks.agents.records import Result
 from slideseek.tasks.agents.review import MAX_KEY_FIELDS, Review
+from slideseek.tasks.agents.unfamiliar import UNFAMILIAR, is_out_of_depth, leave_unjudged
 from slideseek.tasks.agents.writers import BuiltinWriter, LLMWriter
 from slideseek.tasks.slides.scale import Power
 
@@ -34,9 +35,10 @@ def conclude(review: Review, result: Result) -> None:
         result.status, result.reason = "surveyed", "no model was given, so fields were picked but not examined"
         result.key_fields = [field.id for field in review.ranked_fields()[:MAX_KEY_FIELDS]]
     else:
+        withheld = _withhold_if_out_of_depth(review)
         result.evidence = tabulate_evidence(review.chart, review.checklist, review.fields)
         result.key_fields = [field.id for field in review.key_fields()]
-        obstacle = review.failure or (_answer if review.checklist.features else _diagnose)(review, result)
+        obstacle = review.failure or withheld or (_answer if review.checklist.features else _diagnose)(review, result)
         result.status, result.reason = ("incomplete", obstacle) if obstacle else ("ok", result.reason)
         if not obstacle:
             _write_narrative(review, result)
@@ -55,6 +57,17 @@ def _record_walk(review: Review, result: Result) -> None:
     }
 
 
+def _withhold_if_out_of_depth(review: Review) -> str:
+    fields = list(review.described.values())
+    if not is_out_of_depth(fields):
+        return ""
+    for field in fields:
+        leave_unjudged(field, review.checklist.features)
+    for decision in (*(past.decision for past in review.rounds), *filter(None, [review.closing])):
+        decision.hypotheses = []
+    return f"the tissue is {UNFAMILIAR}, so its {'answer' if review.checklist.features else 'diagnosis'} is withheld"
+
+
 def _nothing_close(review: Review) -> str:
     problems = [field.problem for field in review.fields if field.power == "high" and field.problem]
     return f"no field was examined at high power: {problems[0] if problems else 'the walk ended before it got there'}"
@@ -62,13 +75,9 @@ def _nothing_close(review: Review) -> str:
 
 def _diagnose(review: Review, result: Result) -> str:
     """Return why there is no diagnosis, or nothing when there is one."""
-    fields = review.key_fields()
+    fields = [field for field in review.key_fields() if not field.unfamiliar]
     if not any(field.power == "high" for field in fields):
         return _nothing_close(review)
-    close = [field for field in review.described.values() if field.power == "high"]
-    fields = [field for field in fields if not field.unfamiliar]
-    if sum(field.unfamiliar for field in close) * 2 >= len(close) or not any(f.power == "high" for f in fields):
-        return "the tissue is unlike the model's training data, so its diagnosis is withheld"
     diagnostician = Diagnostician(review.caller, review.briefing.context, review.chart.scale, review.images)
     try:
         diagnosis = diagnostician.diagnose(fields)
@@ -125,7 +134,7 @@ def _note_limits(review: Review, result: Result) -> None:
     if undescribed := [field for field in fields if field.status == "undescribed"]:
         limitations.append(f"{len(undescribed)} field(s) count as unseen; for the first, {undescribed[0].problem}.")
     if unfamiliar := sum(field.unfamiliar for field in fields):
-        limitations.append(f"{unfamiliar} field(s) are unlike the model's training data, and were not judged.")
+        limitations.append(f"{unfamiliar} field(s) are {UNFAMILIAR}, and were not judged.")
     if flagged := sum(len(field.flagged) for field in fields):
         limitations.append(f"{flagged} claim(s) about a stain that this slide does not have were left out.")
     if review.checklist.source == "fallback":

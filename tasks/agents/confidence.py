@@ -7,6 +7,7 @@ from slideseek.tasks.agents.differential import Diagnostician, words_of
 from slideseek.tasks.agents.inspector import blank_glass
 from slideseek.tasks.agents.records import Confidence, Diagnosis, FieldRecord
 from slideseek.tasks.agents.review import Review
+from slideseek.tasks.agents.unfamiliar import UNFAMILIAR, many_are_unfamiliar
 
 # A model may file "normal mucosa" under malignant. Either sign of a negative is enough to treat it as one.
 _SOUNDS_NEGATIVE = re.compile(r"\b(benign|normal|negative|unremarkable|no|non-?neoplastic|reactive|free of)\b", re.I)
@@ -31,6 +32,8 @@ def _doubts_from_the_walk(review: Review, diagnosis: Diagnosis) -> list[str]:
     chart, doubts = review.chart, []
     if chart.scale.mpp is None:
         doubts.append("the slide's scale is unknown")
+    if many_are_unfamiliar(review.described.values()):
+        doubts.append(f"many fields are {UNFAMILIAR}")
     if diagnosis.category == "malignant" and not _SOUNDS_NEGATIVE.search(diagnosis.primary):
         return doubts
     close = [field for field in review.described.values() if field.power == "high"]

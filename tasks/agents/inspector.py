@@ -13,6 +13,7 @@ from slideseek.models.structured import UnusableReplyError, parse_reply, strict_
 from slideseek.tasks.agents.caller import PROMPTS, Caller, OutOfTokensError
 from slideseek.tasks.agents.grounding import split_stain_claims
 from slideseek.tasks.agents.records import Answer, Checklist, Context, FieldRecord, Verdict
+from slideseek.tasks.agents.unfamiliar import leave_unjudged
 from slideseek.tasks.slides.drawing import encode_jpeg
 from slideseek.tasks.slides.scale import Scale
 
@@ -21,7 +22,6 @@ CHOICES: dict[str, Verdict] = {"Yes": "yes", "No": "no", "Cannot tell": "not_ass
 _CLEAR_MARGIN = 1.0  # in log odds, over the same question about blank glass
 _SUSPICION: dict[Verdict, float] = {"yes": 1.0, "uncertain": 0.6, "not_assessable": 0.5, "no": 0.1}
 _LONGEST_FINDING = 1500
-_UNFAMILIAR = "unlike the model's training data"
 
 
 class _UnfamiliarError(Exception):
@@ -77,8 +77,7 @@ class Inspector:
             raise
         except _UnfamiliarError:
             field.status, field.unfamiliar, field.resolvable = "described", True, not asked
-            field.finding = f"Not judged: {_UNFAMILIAR}."
-            field.answers |= {name: Answer(verdict="not_assessable", note=_UNFAMILIAR) for name in asked}
+            leave_unjudged(field, asked)
         except UnusableReplyError as error:
             field.problem = f"the model's reply {error}"
             field.status = "described" if field.status == "described" else "undescribed"

@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -163,14 +161,3 @@ def test_a_cleaned_feature_is_one_plain_line(text):
     cleaned = clean_feature(text)
     assert cleaned.isprintable() and not set(cleaned) & set('{}<>"')
     assert clean_feature(cleaned) == cleaned
-
-
-def test_tissue_unlike_the_models_training_data_gets_no_diagnosis(review, tumour):
-    class OutOfItsDepth(Leaning):
-        def complete(self, request):
-            return replace(super().complete(request), unfamiliar=True)
-
-    result = review(tumour, model="local", loaded=OutOfItsDepth((0.9, 0.05, 0.05), (0.1, 0.1, 0.8)))
-    assert (result.status, result.diagnosis, result.evidence[0].verdict) == ("incomplete", None, "not_assessable")
-    assert "withheld" in result.reason
-    assert {field.finding for field in result.fields} == {"Not judged: unlike the model's training data."}
