@@ -2,7 +2,6 @@
 
 import math
 import os
-import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -15,6 +14,7 @@ from slideseek.flows.fan_out import as_task, side_by_side
 from slideseek.flows.launch import deliver, embedded_flow
 from slideseek.flows.model_actors import Models, hosted_models
 from slideseek.flows.model_scores import latest_evaluation
+from slideseek.flows.places import Places
 from slideseek.flows.registry import localised
 from slideseek.flows.screen_request import ScreenRequest
 from slideseek.flows.services import ray_cluster
@@ -97,7 +97,7 @@ def _screen_jobs(screener: Screener, jobs: list[Job], cohort: CohortRun, state: 
             if cohort.stopped:
                 return cohort.leave_pending(job.entry, cohort.stopped)
             earlier = cohort.folder.load(job.entry.id) if job.continues else None
-            screened = as_task("screen-slide", lambda: screener.screen(job, runtime, earlier))
+            screened = as_task("screen-slide", lambda: screener.screen(job, runtime.for_next_slide(), earlier))
             saved = cohort.finish(job, screened)
             if models and saved and not screened.result.retry:
                 models.forget(job.key)
@@ -148,7 +148,7 @@ def _workers(
             fields += viewed
             progress.advance(0, f"({fields:,} fields viewed)")
 
-        places = threading.Semaphore(_explorers_at_once(screener))
+        places = Places(_explorers_at_once(screener))
         yield RayRuntime((models or Models(None, frozenset())).call, count, places), models, progress
 
 

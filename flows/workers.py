@@ -2,11 +2,11 @@
 
 import faulthandler
 import sys
-import threading
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -16,6 +16,7 @@ from ray.exceptions import RayError
 
 from slideseek.configs.screening import ScreenSettings
 from slideseek.flows.model_actors import fetch
+from slideseek.flows.places import Places
 from slideseek.models.gateway import Call
 from slideseek.tasks.agents.chart import Chart, Source, chart_slide
 from slideseek.tasks.agents.explorers import Assignment, Briefing, Exploration, run_explorer
@@ -46,7 +47,8 @@ def _explore(briefing: Briefing, assignment: Assignment, call: Call) -> Explorat
     return exploration
 
 
-_chart_task = ray.remote(num_cpus=0.5, max_retries=_RETRIES)(_chart)
+# This share leaves a remainder of a node's CPUs, so that surveys do not keep explorers from starting.
+_chart_task = ray.remote(num_cpus=0.7, max_retries=_RETRIES)(_chart)
 # An explorer mostly waits for a model, so the driver caps how many there are, and not the CPU count.
 _explore_task = ray.remote(num_cpus=0.01, max_retries=_RETRIES, scheduling_strategy="SPREAD")(_explore)
 
@@ -55,7 +57,11 @@ _explore_task = ray.remote(num_cpus=0.01, max_retries=_RETRIES, scheduling_strat
 class RayRuntime:
     call: Call
     on_fields: Callable[[int], None]
-    places: threading.Semaphore  # for explorers, over all slides; each one at work holds a process
+    places: Places
+    slide_started: float = 0.0
+
+    def for_next_slide(self) -> "RayRuntime":
+        return replace(self, slide_started=time.monotonic())
 
     def chart(self, source: Source, settings: ScreenSettings) -> Chart:
         chart: Chart = _from_worker(_chart_task.remote(source, settings))
@@ -65,7 +71,7 @@ class RayRuntime:
         shared = ray.put(briefing)
 
         def run(assignment: Assignment) -> Exploration:
-            with self.places:
+            with self.places.taken(self.slide_started):
                 exploration: Exploration = _from_worker(_explore_task.remote(shared, assignment, self.call))
             self.on_fields(len(exploration.fields))
             return exploration
