@@ -21,6 +21,8 @@ _EMBEDDED_RAY = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # despite its name, this keeps every port on loopback
     "RAY_AUTH_MODE": "token",
     "RAY_idle_worker_killing_time_threshold_ms": "600000",  # a worker takes a second to start
+    # Ray prints warnings past four times this many workers, and waiting explorers outnumber a small machine's cores.
+    "RAY_worker_maximum_startup_concurrency": str(max(8, os.cpu_count() or 1)),
     "RAY_task_events_report_interval_ms": "0",
     "RAY_enable_metrics_collection": "0",
     # Workers reuse the memory of one field for the next, instead of having the system fault it in again.
