@@ -34,6 +34,7 @@ def test_a_slide_with_several_unfamiliar_fields_keeps_no_finding(review, synthet
     result = review(slide, model="local", loaded=model, explorers=1, checklist=checklist)
     assert (result.status, result.diagnosis, result.evidence[0].verdict) == ("incomplete", None, "not_assessable")
     assert "withheld" in result.reason
+    assert {field.finding for field in result.fields} == {"Not judged: unlike the model's training data."}
     assert "Carcinoma" not in result.model_dump_json()
 
 
