@@ -8,8 +8,7 @@ import psutil
 import pytest
 import tifffile
 
-from slideseek.tasks.slides import SlideError, TileCache, UnreadableRegionError, open_slide, survey
-from slideseek.tasks.slides.readers import scanner
+from slideseek.tasks.slides import SlideError, TileCache, UnreadableRegionError, open_slide, readers, survey
 from tests.support.slides import damage_tile, glass, position_image, tissue_slide, write_tiff
 
 
@@ -17,7 +16,7 @@ from tests.support.slides import damage_tile, glass, position_image, tissue_slid
 @pytest.mark.parametrize("direct", [True, False])
 def test_a_bad_tile_costs_only_the_fields_that_touch_it(tmp_path, monkeypatch, compression, keep, direct):
     if not direct:  # as for the formats that only OpenSlide decodes
-        monkeypatch.setattr(scanner, "_PLAIN_TIFF_VENDORS", ())
+        monkeypatch.setattr(readers, "TiffReader", readers.ScannerReader)
     pixels = position_image(2000, 1500)
     path = write_tiff(tmp_path / "a.tiff", pixels, compression=compression)
     damage_tile(path, 800, 600, keep=keep)

@@ -9,8 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageCms
 
-from slideseek.tasks.slides import Box, NotBrightfieldError, SlideError, open_slide, survey
-from slideseek.tasks.slides.readers import scanner
+from slideseek.tasks.slides import Box, NotBrightfieldError, SlideError, open_slide, readers, survey
 from tests.support.slides import glass, position_image, write_tiff
 
 PIXELS = position_image(4099, 3075)
@@ -73,8 +72,8 @@ def test_the_ome_tiff_that_openslide_refuses_has_tissue_colours(shared):
 
 
 def test_an_inexact_level_serves_its_round_downsample(tmp_path, monkeypatch):
-    levels, read = [], scanner.ScannerReader.read
-    monkeypatch.setattr(scanner.ScannerReader, "read", lambda r, level, *a: levels.append(level) or read(r, level, *a))
+    levels, read = [], readers.TiffReader.read
+    monkeypatch.setattr(readers.TiffReader, "read", lambda r, level, *a: levels.append(level) or read(r, level, *a))
     with open_slide(write_tiff(tmp_path / "a.tiff", PIXELS), cache=False) as slide:
         whole = slide.read_field(2000, 1000, 200, 100, mpp=2.0).pixels
         halves = [slide.read_field(x, 1000, 100, 100, mpp=2.0).pixels for x in (2000, 2400)]
@@ -140,6 +139,22 @@ def test_unscanned_areas_are_white_and_the_overview_keeps_to_the_bounds(tmp_path
         assert slide.read_field(1600, 1100, 50, 50).pixels.min() == 255
         found = survey(slide)
     assert found.overview.box == found.regions[0].box == (1536, 1024, 1024, 1024)
+
+
+@pytest.mark.parametrize("factors", [(1, 2, 4), (1, 4, 8), (1, 8, 16), (1, 16, 4), (1, 3, 32)])
+def test_a_generic_tiff_has_the_levels_that_openslide_finds(tmp_path, factors):
+    path = write_tiff(tmp_path / "a.tiff", PIXELS, levels=factors, extra_pages=[("label", PIXELS[:300, :500])])
+    with open_slide(path) as slide, openslide.OpenSlide(path) as reference:
+        assert slide.level_downsamples == pytest.approx(reference.level_downsamples, rel=0.02)
+        assert slide.mpp == pytest.approx(float(reference.properties["openslide.mpp-x"]))
+
+
+def test_levels_kept_as_sub_images_are_used(tmp_path):
+    with tifffile.TiffWriter(tmp_path / "a.tiff") as tiff:
+        tiff.write(PIXELS[:1024, :1024], tile=(256, 256), subifds=1, metadata=None)
+        tiff.write(PIXELS[:1024:4, :1024:4], tile=(256, 256), subfiletype=1, metadata=None)
+    with open_slide(tmp_path / "a.tiff") as slide:
+        assert slide.level_downsamples == [1, 4]
 
 
 def test_transparency_becomes_white(tmp_path):

@@ -8,7 +8,7 @@ from slideseek.tasks.slides.errors import SlideError
 from slideseek.tasks.slides.readers.base import Reader, check_size
 from slideseek.tasks.slides.readers.image import ImageReader
 from slideseek.tasks.slides.readers.scanner import ScannerReader
-from slideseek.tasks.slides.readers.tiff import TiffReader, is_ome_tiff
+from slideseek.tasks.slides.readers.tiff import TiffReader
 
 _TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
@@ -38,7 +38,7 @@ def _choose(path: Path) -> Reader:
     if not signature:
         raise SlideError("the file is empty")
     vendor = openslide.OpenSlide.detect_format(path)
-    # OpenSlide sees neither the pyramid nor the pixel size of an OME-TIFF.
-    if vendor is not None and not (vendor == "generic-tiff" and is_ome_tiff(path)):
+    # Of a TIFF with no vendor, OpenSlide sees neither sub-images nor OME's pixel size, and it is slow to open one.
+    if vendor not in (None, "generic-tiff"):
         return ScannerReader(path, vendor)
-    return TiffReader(path) if signature in _TIFF_SIGNATURES else ImageReader(path)
+    return TiffReader(path, vendor or "tiff") if signature in _TIFF_SIGNATURES else ImageReader(path)

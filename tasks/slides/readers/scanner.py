@@ -1,4 +1,4 @@
-"""Every format that OpenSlide knows. Label and macro images are never opened."""
+"""Every scanner's format that OpenSlide knows. Label and macro images are never opened."""
 
 from contextlib import ExitStack
 from pathlib import Path
@@ -13,15 +13,13 @@ from slideseek.tasks.slides.readers.tiff import open_tiff
 from slideseek.tasks.slides.readers.tiff_tiles import TiffTiles
 from slideseek.tasks.slides.scale import ScaleClaim
 
-# In these formats a level is one TIFF page with no overlaps or offsets, so its tiles can be decoded directly.
-_PLAIN_TIFF_VENDORS = ("aperio", "generic-tiff")
-
 
 class ScannerReader(Reader):
     def __init__(self, path: Path, vendor: str) -> None:
         self._path, self.format = path, vendor
         with ExitStack() as files:
-            tiff = files.enter_context(open_tiff(path)) if vendor in _PLAIN_TIFF_VENDORS else None
+            # Aperio's levels are TIFF pages with no overlaps or offsets, so their tiles can be decoded directly.
+            tiff = files.enter_context(open_tiff(path)) if vendor == "aperio" else None
             self._slide = openslide.OpenSlide(path)
             self._read_properties(dict(self._slide.properties))
             self._tiles = self._direct_levels(tiff) if tiff else {}
@@ -38,7 +36,7 @@ class ScannerReader(Reader):
             x = float(properties["openslide.mpp-x"])
             objective = float(properties.get("openslide.objective-power", 0)) or None
             y = float(properties.get("openslide.mpp-y", x))
-            self.claim = ScaleClaim(x, y, self.format != "generic-tiff", objective)
+            self.claim = ScaleClaim(x, y, True, objective)
         if "openslide.bounds-width" in properties:
             self.bounds = Box(*(int(properties[f"openslide.bounds-{key}"]) for key in ("x", "y", "width", "height")))
         if "openslide.background-color" in properties:
@@ -51,7 +49,7 @@ class ScannerReader(Reader):
         for number, size in enumerate(self._slide.level_dimensions):
             page = next((page for page in pages if (page.imagewidth, page.imagelength) == size), None)
             # OpenSlide rebuilds a tile that an Aperio scanner left out of an upper level from the level below.
-            if page is not None and not (self.format == "aperio" and number and 0 in page.databytecounts):
+            if page is not None and not (number and 0 in page.databytecounts):
                 direct[number] = TiffTiles([page], self.background)
         return direct
 

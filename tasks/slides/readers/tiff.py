@@ -1,9 +1,11 @@
-"""OME-TIFF, and TIFF files that OpenSlide refuses."""
+"""OME-TIFF, and any other TIFF that is no scanner's own format."""
 
+import math
 from contextlib import ExitStack
 from pathlib import Path
 from xml.etree import ElementTree
 
+import numpy as np
 import tifffile
 
 from slideseek.tasks.slides.errors import SlideError
@@ -13,11 +15,6 @@ from slideseek.tasks.slides.readers.tiff_tiles import TiffTiles
 from slideseek.tasks.slides.scale import ScaleClaim
 
 _MICROMETRES_PER_UNIT = {2: 25400.0, 3: 1e4, 4: 1e3, 5: 1.0}
-
-
-def is_ome_tiff(path: Path) -> bool:
-    with tifffile.TiffFile(path) as file:
-        return bool(file.is_ome)
 
 
 def open_tiff(path: Path) -> tifffile.TiffFile:
@@ -33,7 +30,7 @@ def open_tiff(path: Path) -> tifffile.TiffFile:
 
 
 class TiffReader(Reader):
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, kind: str) -> None:
         with ExitStack() as on_error:
             self._file = file = on_error.enter_context(open_tiff(path))
             # Labels and macro photographs are smaller series of the same file.
@@ -44,9 +41,14 @@ class TiffReader(Reader):
             check_channels(samples * (channels if page.samplesperpixel == 1 else 1), page.dtype)
             if page.compression not in tifffile.TIFF.DECOMPRESSORS or page.bitspersample not in (8, 16):
                 raise SlideError(f"unsupported TIFF: compression {page.compression}, {page.bitspersample} bits")
-            self._tiles = [TiffTiles(_first_plane(level), self.background) for level in series.levels]
-            self.format = "ome-tiff" if file.is_ome else "tiff"
+            levels = [_first_plane(level) for level in series.levels]
+            if not file.is_ome and len(levels[0]) == 1:
+                levels += [[smaller] for smaller in _reduced_pages(file, series)]
+            self._tiles = [TiffTiles(pages, self.background) for pages in levels]
+            self._tiles.sort(key=lambda tiles: -tiles.level.width)
+            self.format = "ome-tiff" if file.is_ome else kind
             self.levels = [tiles.level for tiles in self._tiles]
+            self.bounds = _scanned_area(page) if self.format == "generic-tiff" else None
             self.icc_profile = page.iccprofile
             self.claim = (_ome_claim(file.ome_metadata, number) if file.ome_metadata else None) or _tag_claim(page)
             on_error.pop_all()
@@ -56,6 +58,33 @@ class TiffReader(Reader):
 
     def close(self) -> None:
         self._file.close()
+
+
+def _scanned_area(page: tifffile.TiffPage) -> Box | None:
+    """The box around the tiles that are present, which is what OpenSlide tells QuPath."""
+    if all(page.databytecounts) or not any(page.databytecounts):
+        return None
+    present = np.flatnonzero(page.databytecounts) % math.prod(grid := page.chunked[page.planarconfig == 2 :][:2])
+    rows, columns = np.unravel_index(present, grid)
+    width, height = page.tilewidth, page.tilelength
+    return Box.from_edges(
+        columns.min() * width, rows.min() * height, (columns.max() + 1) * width, (rows.max() + 1) * height
+    )
+
+
+def _reduced_pages(file: tifffile.TiffFile, series: tifffile.TiffPageSeries) -> list[tifffile.TiffPage]:
+    """Levels that tifffile leaves out of the series, as it does after an unusual step. A label has another shape."""
+    base, known = series.keyframe, {level.keyframe.imagewidth for level in series.levels}
+    return [
+        page
+        for page in (other.keyframe for group in file.series for other in group.levels)
+        if page.is_tiled
+        and page.is_reduced
+        and page.imagewidth not in known
+        and math.isclose(
+            page.imagelength, base.imagelength * page.imagewidth / base.imagewidth, rel_tol=0.02, abs_tol=2
+        )
+    ]
 
 
 def _first_plane(series: tifffile.TiffPageSeries) -> list[tifffile.TiffPage | tifffile.TiffFrame]:

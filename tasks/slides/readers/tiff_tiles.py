@@ -73,7 +73,9 @@ class TiffTiles:
                     paste(pixels, box, tile, Box(cell.x, cell.y, tile.shape[1], tile.shape[0]))
 
         # One job a thread, since handing over a single JPEG tile costs as much as decoding it.
-        helpers = [_decoders(os.getpid()).submit(place_tiles) for _ in range(min(_HELPERS, len(cells) - 1))]
+        # OpenCV's thread count is the one switch for processes that already run side by side.
+        spare = min(_HELPERS, cv2.getNumThreads() - 1, len(cells) - 1)
+        helpers = [_decoders(os.getpid()).submit(place_tiles) for _ in range(spare)]
         place_tiles()
         for helper in helpers:
             if not helper.cancel():
