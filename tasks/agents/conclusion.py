@@ -6,7 +6,7 @@ from slideseek.tasks.agents.differential import Diagnostician, NoDiagnosisError
 from slideseek.tasks.agents.evidence import tabulate_evidence
 from slideseek.tasks.agents.records import Result
 from slideseek.tasks.agents.review import MAX_KEY_FIELDS, Review
-from slideseek.tasks.agents.unfamiliar import UNFAMILIAR, is_out_of_depth, leave_unjudged
+from slideseek.tasks.agents.unfamiliar import UNFAMILIAR, forget_reasoning, is_out_of_depth, leave_unjudged
 from slideseek.tasks.agents.writers import BuiltinWriter, LLMWriter
 from slideseek.tasks.slides.scale import Power
 
@@ -63,8 +63,7 @@ def _withhold_if_out_of_depth(review: Review) -> str:
         return ""
     for field in fields:
         leave_unjudged(field, review.checklist.features)
-    for decision in (*(past.decision for past in review.rounds), *filter(None, [review.closing])):
-        decision.hypotheses = []
+    forget_reasoning(review.rounds, review.closing)
     return f"the tissue is {UNFAMILIAR}, so its {'answer' if review.checklist.features else 'diagnosis'} is withheld"
 
 

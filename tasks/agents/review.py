@@ -154,7 +154,8 @@ class Review:
         most = min(MAX_KEY_FIELDS, self.caller.roles["model"].max_images)
         ranked = [record for record in self.ranked_fields() if record.id in described]
         named = self.closing.key_fields if self.closing else []
-        chosen = [described[name] for name in dict.fromkeys(named) if name in described][:most]
+        chosen = [described[name] for name in dict.fromkeys(named) if name in described]
+        chosen = [record for record in chosen if not record.unfamiliar][:most]
         if not chosen:
             # Normal fields beside a lesion only dilute it.
             telling = [record for record in ranked if record.shows_something]

@@ -20,7 +20,9 @@ def review(server, tmp_path):
     def run(slide, *, agents=(), context=None, earlier=None, loaded=None, **settings):
         named = {"model": server.model} | dict.fromkeys(agents, server.model)
         screener = Screener(ScreenSettings.load(**named | settings))
-        routes = {role: Route(model, loaded=loaded) for role, model in screener.roles.items()}
+        routes = {
+            role: Route(model, loaded=None if model.base_url else loaded) for role, model in screener.roles.items()
+        }
         gateway = Gateway(routes, screener.settings.limits, tmp_path / "replies.sqlite")
         job = screener.job(Entry(id="a", slide=str(slide), context=Context(**context or {})))
         run.last = screener.screen(job, ThreadRuntime(gateway.complete), earlier)

@@ -1,8 +1,10 @@
 import json
+import re
 
 import pytest
 
 from slideseek.models.interface import Reply
+from tests.support.scripted_server import decision, explorer_reply, supervisor_reply
 
 
 class Doubtful:
@@ -43,3 +45,28 @@ def test_fewer_unfamiliar_fields_at_most_lower_the_confidence(review, synthetic,
     result = review(synthetic.parent / "synthetic-2.tiff", model="local", loaded=Doubtful(*flagged), explorers=1)
     assert result.diagnosis.confidence == confidence
     assert not any(field.unfamiliar for field in result.fields if field.id in result.diagnosis.cited)
+
+
+def test_a_withheld_slide_keeps_no_diagnosis_in_its_agents_words(review, server, tumour):
+    def naming_it(reply):
+        return lambda seen: json.loads(re.sub(r"Because|Looked|Look|atypia", "Carcinoma", json.dumps(reply(seen))))
+
+    server.always |= {"SupervisorReply": naming_it(supervisor_reply), "ExplorerReply": naming_it(explorer_reply)}
+    result = review(tumour, model="local", loaded=Doubtful(99, 99), agents=("supervisor", "explorer"))
+    assert "withheld" in result.reason
+    assert any("Carcinoma" in seen.text for seen in server.seen)
+    assert "Carcinoma" not in result.model_dump_json()
+
+
+def test_key_fields_that_are_all_unfamiliar_give_way_to_the_others(review, server, synthetic):
+    model = Doubtful(1, 0)
+
+    def supervisor(seen):
+        reply = supervisor_reply(seen)
+        return decision(key_fields=[name for name, odd in model.flagged.items() if odd]) if reply["done"] else reply
+
+    server.always["SupervisorReply"] = supervisor
+    result = review(synthetic.parent / "synthetic-2.tiff", model="local", loaded=model, agents=["supervisor"])
+    assert result.closing.key_fields
+    assert result.diagnosis.primary == "Carcinoma"
+    assert not set(result.diagnosis.cited) & set(result.closing.key_fields)
