@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from datetime import date
 from itertools import product
 from pathlib import Path
@@ -26,9 +27,11 @@ from slideseek.flows.tracking import tracked
 from slideseek.tasks.cohort import safe_name
 from slideseek.tasks.evaluation.asking import Showing, ask_item, prediction_for
 from slideseek.tasks.evaluation.benchmarks import Benchmark, load_benchmark
+from slideseek.tasks.evaluation.metrics import Metric
 from slideseek.tasks.evaluation.paper_tables import cell_text
 from slideseek.tasks.evaluation.predictions import Prediction, read_predictions, write_predictions
 from slideseek.tasks.evaluation.report import Scores
+from slideseek.tasks.evaluation.statistics import wilson
 from slideseek.tasks.evaluation.walks import POWERS, outcome_of
 from slideseek.tasks.progress import Progress
 from slideseek.tasks.reports.folder import ResultsFolder, locked_output
@@ -176,9 +179,17 @@ def _through_slideseek(
             yield screened(benchmark, "random fields", random_walk=True, max_fields=max(1, round(mean(viewed))))
 
 
+def _with_width(metric: Metric) -> Metric:
+    """The bootstrap gives a perfect score an interval of no width, which a report's reader would take for certainty."""
+    if metric.metric == "meteor" or metric.ci_low < metric.ci_high:
+        return metric
+    low, high = wilson(round(metric.value * metric.n), metric.n)
+    return replace(metric, ci_low=low, ci_high=high)
+
+
 def _remember(name: str, model: ModelSettings, scores: Scores) -> None:
     parts = [
-        f"{m.benchmark} {m.metric} {cell_text(m)}, n = {m.n}"
+        f"{m.benchmark} {m.metric} {cell_text(_with_width(m))}, n = {m.n}"
         for m in scores.metrics
         if m.model in (name, f"{name}, SlideSeek")
         and m.subset == "all"

@@ -197,7 +197,9 @@ def test_a_cohort_is_a_benchmark_with_controls_and_reports_quote_it(running_serv
     assert not any("glandular" in seen.text or "synthetic-" in seen.text for seen in server.seen)
     assert {path.name for path in (tmp_path / "out/plots").iterdir()} == {"scores.png", "fields.png", "budget.png"}
     screen(synthetic, tmp_path / "screened", model=server.model, max_fields=2)
-    assert "Its latest evaluation" in (tmp_path / "screened/slides/synthetic-1/report.html").read_text()
+    report = (tmp_path / "screened/slides/synthetic-1/report.html").read_text()
+    assert "Its latest evaluation" in report
+    assert "top1 1.000 (0.439, 1.000), n = 3" in report
 
 
 def test_diagnoses_are_graded_by_a_blinded_sheet_or_a_judge(running_services, server, tmp_path):
