@@ -1,5 +1,6 @@
 """The `slideseek` command."""
 
+import gc
 import os
 import sys
 
@@ -26,6 +27,7 @@ app.command(context_settings={"ignore_unknown_options": True})(operations.schedu
 
 def main() -> None:
     """Exit with 0 when done, 1 when some item failed or is pending, and 2 for bad usage or input."""
+    gc.set_threshold(50_000)  # at the default of 700, the collector scans the libraries many times as they load
     status: object = 0
     try:
         app()
@@ -41,4 +43,5 @@ def main() -> None:
         # At a normal exit, Prefect would spend minutes offering each queued event to the server that has gone.
         sys.stdout.flush()
         os._exit(status if isinstance(status, int) else 1)
+    gc.freeze()  # the interpreter would scan them again on its way out
     raise SystemExit(status)

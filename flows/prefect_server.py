@@ -1,6 +1,7 @@
 """The embedded Prefect server. Run as a module, it serves on an inherited socket until its parent goes away."""
 
 import asyncio
+import gc
 import os
 import secrets
 import socket
@@ -62,6 +63,7 @@ def _serve(descriptor: int, scheduler: bool) -> None:
         os._exit(1)
 
     threading.Thread(target=watch_parent, daemon=True).start()
+    gc.disable()  # start-up makes a million objects that last, and scanning them takes a fifth of its time
     import uvicorn
     from prefect.server.api.server import create_app
 
@@ -73,6 +75,8 @@ def _serve(descriptor: int, scheduler: bool) -> None:
             serving = asyncio.create_task(server.serve([socket.socket(fileno=descriptor)]))
             while not (server.started or serving.done()):
                 await asyncio.sleep(0.05)
+        gc.freeze()
+        gc.enable()
         await asyncio.to_thread(stop.wait)
         server.should_exit = True
         await serving
