@@ -110,8 +110,11 @@ class Viewer:
         size = max(1, round(box.w / downsample)), max(1, round(box.h * self.chart.scale.aspect / downsample))
         try:
             width, height = (min(side, self.chart.field_px) for side in size)
+            # Only low-power fields overlap. Caching the rest would write terabytes a night, and never read them.
             with self.guard():
-                view = self.slide.read_field(box.x, box.y, width, height, downsample=downsample)
+                view = self.slide.read_field(
+                    box.x, box.y, width, height, downsample=downsample, cached=record.power == "low"
+                )
         except UnreadableRegionError:
             record.status, record.problem = "unread", "the slide is damaged here"
             return

@@ -72,12 +72,21 @@ class Slide:
         return self._levels[number]
 
     def read_field(
-        self, x: int, y: int, width: int, height: int, mpp: float | None = None, *, downsample: float | None = None
+        self,
+        x: int,
+        y: int,
+        width: int,
+        height: int,
+        mpp: float | None = None,
+        *,
+        downsample: float | None = None,
+        cached: bool = True,
     ) -> Field:
         """Return `width` x `height` pixels whose corner is at level-0 (x, y).
 
         Give the scale as `mpp` or as a `downsample` of level 0; the default is the scan's own. A scale finer than
-        the scan's is delivered at the scan's. Raises UnreadableRegionError if the field touches damage.
+        the scan's is delivered at the scan's. `cached=False` passes the cache by, for a field that is read once.
+        Raises UnreadableRegionError if the field touches damage.
         """
         if not (0 < width <= MAX_FIELD_SIDE and 0 < height <= MAX_FIELD_SIDE):
             raise SlideError(f"a field's sides must be 1 to {MAX_FIELD_SIDE} px, not {width} x {height}")
@@ -86,7 +95,7 @@ class Slide:
         level = self.level(int(math.log2(across * TOLERANCE)))
         unit = level.downsample
         sampling = Sampling(x / unit, y / unit, across / unit, down / unit, width, height)
-        pixels = self.to_srgb(sampling.apply(level.read(sampling.source)))
+        pixels = self.to_srgb(sampling.apply(level.read(sampling.source, cached=cached)))
         delivered = mpp if mpp is not None and across > 1 else self.scale.mpp_at(across)
         return Field(pixels, Box(int(x), int(y), round(width * across), round(height * down)), delivered, across)
 

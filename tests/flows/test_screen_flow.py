@@ -122,7 +122,9 @@ def test_a_reader_that_hangs_fails_its_slide_alone(slides, out):
 def test_a_damaged_cache_changes_no_result(slides, out, tmp_path):
     settings = {"max_fields": 5, "cache": {"folder": tmp_path / "cache"}}
     screen(slides, out, **settings)
-    for file in filter(os.path.isfile, (tmp_path / "cache").rglob("*")):
+    cached = list((tmp_path / "cache").rglob("c.*"))
+    assert cached
+    for file in cached:
         file.write_bytes(os.urandom(file.stat().st_size))
     screen(slides, tmp_path / "again", **settings)
     assert all(
