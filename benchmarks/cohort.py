@@ -23,24 +23,27 @@ from tests.support.commands import Command, read_csv
 from tests.support.scripted_server import ScriptedServer, diagnosis
 
 
-def cohort_of(count: int, folder: Path) -> Path:
-    """Copies of six needle slides. Each copy has its own fingerprint, so the cache is cold for all."""
+def cohort_of(count: int, folder: Path, linked: bool = False) -> Path:
+    """Copies of six needle slides, each with its own fingerprint, so the cache is cold. Links need it turned off."""
     slides = sorted(measuring.needle_slides(6, 5).parent.glob("slides/*"))
     (folder / "slides").mkdir()
     for number in range(count):
-        shutil.copyfile(slides[number % len(slides)], folder / "slides" / f"{number}.tiff")
+        (os.link if linked else shutil.copyfile)(slides[number % len(slides)], folder / "slides" / f"{number}.tiff")
     return folder / "slides"
 
 
-def run(count: int, delay: float, *agents: str):
+def run(count: int, delay: float, *agents: str, linked: bool = False):
     """Nothing is ever suspicious, so every slide takes all 47 fields."""
     with tempfile.TemporaryDirectory(dir=SCRATCH) as scratch, ScriptedServer(delay, keep_bodies=False) as server:
         server.always["FieldReply"] = {"finding": "Bland tissue. " * 12, "lesion": "no"}
         server.always["DifferentialReply"] = lambda seen: diagnosis(seen, "Normal tissue", "normal")
         folder, roles = Path(scratch), [word for role in ("model", *agents) for word in (f"--{role}", server.model)]
+        (folder / "config.yaml").write_text("cache: {max_gb: 0}" if linked else "{}")
         cost = measure(
             "screen",
-            cohort_of(count, folder),
+            cohort_of(count, folder, linked),
+            "--config",
+            folder / "config.yaml",
             "--out",
             folder / "out",
             *roles,
@@ -50,12 +53,12 @@ def run(count: int, delay: float, *agents: str):
         return cost, busy, *(statistics.mean(int(row[name]) for row in rows) for name in ("fields_viewed", "tokens"))
 
 
-def cpu_table(*counts: int) -> None:
+def cpu_table(*counts: int, linked: bool = False) -> None:
     print_header(
         "Slides", "Fields a slide", "Seconds", "CPU-seconds a slide, start-up included", "Peak GB", "Driver's GB"
     )
     for count in counts:
-        cost, _, fields, _ = run(count, 0)
+        cost, _, fields, _ = run(count, 0, linked=linked)
         print_row(count, float(fields), round(cost.seconds), cost.cpu_seconds / count, cost.peak_gb, cost.driver_gb)
 
 
@@ -119,6 +122,7 @@ if __name__ == "__main__":
         "cpu": lambda: cpu_table(30),
         "concurrency": concurrency_table,
         "rerun": rerun_table,
+        "growth": lambda: cpu_table(30, 300, linked=True),  # 300 copies would take 70 GB
     }
-    for wanted in sys.argv[1:] or [*tables, "growth"]:
-        tables.get(wanted, lambda: cpu_table(30, 300))()
+    for wanted in sys.argv[1:] or tables:
+        tables[wanted]()

@@ -8,9 +8,11 @@ from PIL import Image
 from slideseek.configs.errors import InputError
 from slideseek.data_catalog.benchmark_entries import benchmark_catalog
 from slideseek.flows import evaluate, score, screen
+from slideseek.flows.evaluation import _with_width
 from slideseek.flows.launch import FailedItemsError
 from slideseek.flows.services import services
 from slideseek.tasks.evaluation.benchmarks import load_benchmark
+from slideseek.tasks.evaluation.metrics import Metric
 from slideseek.tasks.files import write_csv
 from tests.support.commands import read_csv, slideseek
 from tests.support.scripted_server import Raw, diagnosis, differential_reply
@@ -197,9 +199,13 @@ def test_a_cohort_is_a_benchmark_with_controls_and_reports_quote_it(running_serv
     assert not any("glandular" in seen.text or "synthetic-" in seen.text for seen in server.seen)
     assert {path.name for path in (tmp_path / "out/plots").iterdir()} == {"scores.png", "fields.png", "budget.png"}
     screen(synthetic, tmp_path / "screened", model=server.model, max_fields=2)
-    report = (tmp_path / "screened/slides/synthetic-1/report.html").read_text()
-    assert "Its latest evaluation" in report
-    assert "top1 1.000 (0.439, 1.000), n = 3" in report
+    assert "Its latest evaluation" in (tmp_path / "screened/slides/synthetic-1/report.html").read_text()
+
+
+@pytest.mark.parametrize(("score", "quoted"), [(1.0, (0.862, 1.0)), (0.0, (0.0, 0.138))])
+def test_reports_never_quote_an_interval_of_no_width(score, quoted):
+    metric = _with_width(Metric("model", "needles", "all", "top1", score, score, score, 24, 0, 0, None, ""))
+    assert (metric.ci_low, metric.ci_high) == pytest.approx(quoted, abs=1e-3)
 
 
 def test_diagnoses_are_graded_by_a_blinded_sheet_or_a_judge(running_services, server, tmp_path):
