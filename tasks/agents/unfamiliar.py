@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from slideseek.tasks.agents.records import Answer, Decision, FieldRecord, Round
 
 UNFAMILIAR = "unlike the model's training data"
-_TOO_MANY = 0.1  # ten times the rate at which the training data itself is flagged
+_TOO_MANY = 0.1  # a familiar slide has next to none
 
 
 def leave_unjudged(field: FieldRecord, features: Iterable[str]) -> None:

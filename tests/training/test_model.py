@@ -200,3 +200,21 @@ def test_tiles_far_from_all_training_tiles_are_unfamiliar():
     known, strange = (torch.randn(1, 5, 16) + 0.1 * torch.randn(60, 5, 16) for _ in range(2))
     familiarity = Familiarity.fit(signature(known[:50]), torch.arange(50) // 5)
     assert (familiarity.is_unfamiliar(known[50:]), familiarity.is_unfamiliar(strange)) == (False, True)
+
+
+def test_a_stranger_beside_uniform_tissue_is_unfamiliar_however_varied_the_rest_is(tmp_path):
+    torch.manual_seed(0)
+    centres = torch.randn(2, 1, 5, 64)
+    uniform, varied = centres[0] + 0.1 * torch.randn(105, 5, 64), centres[1] + 0.5 * torch.randn(105, 5, 64)
+    Familiarity.fit(signature(torch.cat([uniform[5:], varied[5:]])), torch.arange(200) // 5).save(tmp_path)
+    loaded = Familiarity.load(tmp_path / "familiarity.safetensors")
+    stranger = centres[0] + 0.3 * torch.randn(5, 5, 64)
+    assert [loaded.is_unfamiliar(tiles) for tiles in (uniform[:5], varied[:5], stranger)] == [False, False, True]
+
+
+def test_a_familiarity_file_with_no_spreads_limits_the_distance_itself(tmp_path):
+    torch.manual_seed(0)
+    known, strange = (torch.randn(1, 5, 16) + 0.1 * torch.randn(20, 5, 16) for _ in range(2))
+    save_file({"bank": signature(known[5:]).half(), "limit": torch.tensor(0.1)}, tmp_path / "stored")
+    loaded = Familiarity.load(tmp_path / "stored")
+    assert (loaded.is_unfamiliar(known[:5]), loaded.is_unfamiliar(strange)) == (False, True)
