@@ -81,8 +81,12 @@ class ModelSettings(Settings):
         return f"{self.name}@{self.base_url}" if self.base_url else self.name
 
     @property
+    def gives_likelihoods(self) -> bool:
+        return self.base_url is None
+
+    @property
     def reply_cap(self) -> int:
-        return self.max_reply_tokens or (4096 if self.base_url else 256)
+        return self.max_reply_tokens or (256 if self.gives_likelihoods else 4096)
 
     def api_key(self) -> str | None:
         if self.api_key_env:
@@ -93,6 +97,14 @@ class ModelSettings(Settings):
         chosen = self.base_url == os.environ.get("OPENAI_BASE_URL", "").rstrip("/")
         is_for_host = self.host == "api.openai.com" or not self.is_remote or chosen
         return os.environ.get("SLIDESEEK_API_KEY") or (os.environ.get("OPENAI_API_KEY") if is_for_host else None)
+
+
+class ServedModel(ModelSettings):
+    """An endpoint that turned out to be `slideseek serve`. It is asked as it would be in process."""
+
+    @property
+    def gives_likelihoods(self) -> bool:
+        return True
 
 
 class CallLimits(Settings):

@@ -13,7 +13,7 @@ from slideseek.configs.home import home_folder
 from slideseek.configs.screening import ScreenSettings
 from slideseek.flows.cohort_run import CohortRun
 from slideseek.flows.model_scores import latest_evaluation
-from slideseek.flows.registry import localised
+from slideseek.flows.roles import resolved_roles
 from slideseek.flows.tracking import tracked
 from slideseek.models.direct import open_model
 from slideseek.models.gateway import Gateway, Route
@@ -35,7 +35,7 @@ class LocalSession:
     def __init__(self, settings: ScreenSettings, out: Path | None = None) -> None:
         self.settings, self.out = settings, out or home_folder("sessions")
         self.out.mkdir(parents=True, exist_ok=True)
-        self._roles = {role: localised(model) for role, model in settings.roles().items()}
+        self._roles = resolved_roles(settings)
         self._trace: list[dict[str, Any]] = []
         self._busy, self._loading = threading.RLock(), threading.Lock()
 

@@ -47,8 +47,8 @@ class EndpointModel:
                 time.sleep(wait)
         raise AssertionError("unreachable")
 
-    def check(self) -> None:
-        """Raise ModelStopError unless the endpoint can be reached, takes the key and has the model."""
+    def check(self) -> list[dict[str, Any]]:
+        """Return the models listed. Raise ModelStopError unless the endpoint takes the key and has this one."""
         try:
             listing: Any = self._client.with_options(timeout=15).get("/models", cast_to=object)
         except openai.APIConnectionError as error:
@@ -56,14 +56,16 @@ class EndpointModel:
         except openai.AuthenticationError as error:
             raise ModelStopError(f"{self._describe(error)}. {self._key_advice}") from None
         except (openai.APIError, ValueError):
-            return  # not every server lists its models; the first call will tell
+            return []  # not every server lists its models; the first call will tell
         entries = listing.get("data") if isinstance(listing, dict) else None
-        names = [str(entry.get("id")) for entry in entries or [] if isinstance(entry, dict)]
+        listed = [entry for entry in entries or [] if isinstance(entry, dict)]
+        names = [str(entry.get("id")) for entry in listed]
         name = self._settings.name
         if names and not {name, f"models/{name}", f"{name}:latest"} & set(names):
             raise ModelStopError(
                 f"{self._settings.base_url} has no model named {name}. It has: {', '.join(names[:20])}"
             )
+        return listed
 
     @property
     def _key_advice(self) -> str:
@@ -81,6 +83,8 @@ class EndpointModel:
             body["response_format"] = {"type": "json_schema", "json_schema": form}
         elif request.schema and settings.schema_mode == "json_object":
             body["response_format"] = {"type": "json_object"}
+        if request.choices:
+            body["choices"] = request.choices
         if settings.host == "api.openai.com":
             body["store"] = False
         return settings.request_options | body
@@ -107,6 +111,7 @@ class EndpointModel:
             prompt = int(usage.get("prompt_tokens") or request.estimated_prompt_tokens())
             written = int(usage.get("completion_tokens") or len(text) // 3)
             cached = int((usage.get("prompt_tokens_details") or {}).get("cached_tokens") or 0)
+            chances = {option: float(completion["probabilities"][option]) for option in request.choices}
         except (KeyError, IndexError, TypeError, AttributeError):
             raise _MalformedError("the reply is not a chat completion") from None
         cached_price = settings.input_price if settings.cached_input_price is None else settings.cached_input_price
@@ -114,7 +119,7 @@ class EndpointModel:
         outcome = "refused" if refusal else _OUTCOMES.get(str(choice.get("finish_reason")), "complete")
         name = str(completion.get("model") or settings.name)
         unfamiliar = completion.get("unfamiliar") is True  # `slideseek serve` adds it
-        return Reply(text, outcome, name, prompt, written, cached, cost / 1e6, unfamiliar=unfamiliar)
+        return Reply(text, outcome, name, prompt, written, cached, cost / 1e6, chances, unfamiliar)
 
     def _wait_before_retry(self, error: Exception, attempt: int) -> float:
         """Raise if trying again cannot help."""

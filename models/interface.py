@@ -46,7 +46,7 @@ class Request:
     max_tokens: int | None = None
     schema: dict[str, Any] | None = None
     choices: tuple[str, ...] = ()
-    """In process only: instead of writing a reply, give the probability that it starts with each of these."""
+    """Needs likelihoods: instead of writing a reply, give the probability that it starts with each of these."""
 
     @property
     def pictures(self) -> list[Picture]:

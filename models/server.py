@@ -8,11 +8,11 @@ import secrets
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import fastapi
 from fastapi.responses import JSONResponse, StreamingResponse
-from pydantic import BaseModel, PositiveInt, ValidationError
+from pydantic import BaseModel, Field, PositiveInt, ValidationError
 
 from slideseek.configs.base import explain
 from slideseek.configs.errors import InputError
@@ -53,6 +53,7 @@ class _Completion(BaseModel):
     tools: None = None
     stop: None = None
     logprobs: Literal[False] | None = None
+    choices: list[Annotated[str, Field(pattern=r"^\S", max_length=100)]] = Field([], max_length=32)  # our own
 
     def request(self) -> Request:
         turns = [
@@ -69,7 +70,7 @@ class _Completion(BaseModel):
             Message("system" if turn.role == "developer" else turn.role, tuple(map(_content, content)))
             for turn, content in zip(self.messages, turns, strict=True)
         )
-        return Request(tuple(messages), self.max_completion_tokens or self.max_tokens)
+        return Request(tuple(messages), self.max_completion_tokens or self.max_tokens, choices=tuple(self.choices))
 
 
 def _content(part: _Part) -> str | Picture:
@@ -107,7 +108,8 @@ def create_app(model: LocalModel, name: str, key: str | None) -> fastapi.FastAPI
 
     @app.get("/v1/models")
     def models() -> dict[str, Any]:
-        return {"object": "list", "data": [{"id": name, "object": "model", "created": 0, "owned_by": "slideseek"}]}
+        entry = {"id": name, "object": "model", "created": 0, "owned_by": "slideseek", "likelihoods": True}
+        return {"object": "list", "data": [entry]}
 
     @app.post("/v1/chat/completions")
     async def complete(http: fastapi.Request) -> fastapi.Response:
@@ -130,7 +132,7 @@ def create_app(model: LocalModel, name: str, key: str | None) -> fastapi.FastAPI
         reason, usage = _ending(reply)
         choice = {"index": 0, "message": {"role": "assistant", "content": reply.text}, "finish_reason": reason}
         whole = {"object": "chat.completion", "choices": [choice], "usage": usage, "unfamiliar": reply.unfamiliar}
-        return JSONResponse(head | whole)
+        return JSONResponse(head | whole | ({"probabilities": reply.probabilities} if request.choices else {}))
 
     async def stream(request: Request, head: dict[str, Any], asked: _Completion) -> AsyncIterator[str]:
         loop, sent = asyncio.get_running_loop(), ""

@@ -82,8 +82,8 @@ def plan_slide(screener: Screener, entry: Entry, runtime: Runtime) -> SlidePlan:
 def _estimate(screener: Screener, checklist: Checklist) -> Usage:
     settings, roles = screener.settings, screener.roles
     fields, features = settings.max_fields, len(checklist.features)
-    in_process = "model" in roles and not roles["model"].base_url
-    field_calls = fields * (2 + features if in_process else 1)
+    by_likelihood = "model" in roles and roles["model"].gives_likelihoods
+    field_calls = fields * (2 + features if by_likelihood else 1)
     closing_calls, closing_pictures = (0, 0) if features else (4, round(2.5 * min(fields, MAX_KEY_FIELDS)))
     calls_and_pictures = {
         "model": (field_calls + closing_calls, field_calls + closing_pictures),

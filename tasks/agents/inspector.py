@@ -71,7 +71,7 @@ class Inspector:
         if field.status == "described" and not asked:
             return
         try:
-            by_likelihood = self.caller.roles["model"].base_url is None
+            by_likelihood = self.caller.roles["model"].gives_likelihoods
             finding = (self._by_likelihood if by_likelihood else self._by_form)(field, picture, asked)
         except OutOfTokensError:
             raise

@@ -6,7 +6,12 @@ import openai
 import pytest
 import torch
 
+from slideseek.configs.models import ModelSettings
+from slideseek.configs.screening import ScreenSettings
 from slideseek.configs.training import ArchitectureSettings
+from slideseek.flows.roles import resolved_roles
+from slideseek.models.direct import open_model
+from slideseek.models.interface import Request, user
 from slideseek.models.pathchat.assembly import assemble_model
 from slideseek.models.pathchat.familiarity import Familiarity
 from tests.support.commands import Command, cohort_rows, slideseek
@@ -19,7 +24,7 @@ def folder(parts, processor, tmp_path_factory):
     model = assemble_model(ArchitectureSettings(**parts), processor, torch.float32)
     model.save_pretrained(folder)
     width = model.encode(torch.zeros(1, 3, model.config.tile_size, model.config.tile_size)).shape[-1]
-    Familiarity(torch.zeros(3, 2 * width), limit=0.5).save(folder)  # every image is unlike these
+    Familiarity(torch.zeros(3, 2 * width), torch.ones(3), limit=0.5).save(folder)  # every image is unlike these
     processor.save_pretrained(folder)
     return folder
 
@@ -117,3 +122,12 @@ def test_a_slide_is_screened_with_a_checkpoint_served_or_in_process(url, folder,
     assert (row["status"], row["fields_viewed"]) == ("incomplete", "3")
     assert "unlike the model's training data" in row["reason"]
     assert int(row["tokens"]) > 0
+
+
+def test_a_served_model_gives_the_likelihoods_that_it_gives_in_process(url, folder, server):
+    served = resolved_roles(ScreenSettings(model=f"tiny@{url}"))["model"]
+    assert served.gives_likelihoods
+    assert not resolved_roles(ScreenSettings(model=server.model))["model"].gives_likelihoods
+    request = Request((user("Is it red?"),), choices=("Yes", "No", "Cannot tell"))
+    here = open_model(ModelSettings(name=str(folder))).complete(request).probabilities
+    assert open_model(served).complete(request).probabilities == pytest.approx(here, abs=1e-3)
