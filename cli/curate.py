@@ -19,8 +19,10 @@ def curate(
 ) -> None:
     """Turn raw pathology material into an instruction set for `train`."""
     from slideseek.cli.printing import print_table, run_flow, say
+    from slideseek.flows.preflight import check_curation
 
     settings = {"model": model, "exclude": exclude, "allow_remote": allow_remote or None}
+    check_curation(sources, config, profile, **settings)
     manifest = run_flow("curate", sources, out, config, profile, with_ray=False, **settings)[0]
     remaining, samples = manifest["funnel"]["remaining"], manifest["counts"]["source"]
     rows = ([name, *(counts[name] for counts in remaining.values()), samples[name]] for name in manifest["sources"])

@@ -15,8 +15,10 @@ def pipeline(
     from slideseek.cli.evaluate import print_scores
     from slideseek.cli.printing import run_flow, say
     from slideseek.cli.screen import print_cohort
+    from slideseek.flows.preflight import check_pipeline
     from slideseek.tasks.evaluation.report import Scores
 
+    check_pipeline(config)
     outcome, failure = run_flow("pipeline", config, out)
     if isinstance(outcome, Scores):  # evaluation itself had failed calls
         return print_scores(outcome, failure)

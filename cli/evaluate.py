@@ -35,10 +35,12 @@ def evaluate(
 ) -> None:
     """Run models on benchmarks, and write scores, tests, tables and plots."""
     from slideseek.cli.printing import run_flow
+    from slideseek.flows.preflight import check_evaluation
 
     runs = {"model": model, "controls": control, "supervisors": supervisor, "explorers": explorer, "budgets": budget}
     grading = {"judge": judge, "vocabulary": vocabulary, "wordnet": wordnet, "pathmmu_rules": pathmmu_rules or None}
     settings = runs | grading | {"limit": limit, "allow_remote": allow_remote or None}
+    check_evaluation(benchmarks, data, config, **settings)
     print_scores(*run_flow("evaluate", benchmarks, out, data, config, with_ray=True, **settings))
 
 

@@ -25,7 +25,10 @@ def train(
     """Train PathChat+ in two stages. The same command again resumes."""
     from slideseek.cli.printing import print_table, run_flow, say
     from slideseek.configs.training import TrainSettings
+    from slideseek.tasks.dataset import read_manifest
 
+    if dataset.is_dir():
+        read_manifest(dataset)
     tflops = TrainSettings.from_profile(profile, config, devices=devices).device_tflops
     summary = run_flow("train", dataset, out, profile, config, images, dry_run, with_ray=False, devices=devices)[0]
     if dry_run:

@@ -57,11 +57,7 @@ def print_cohort(summary: "CohortSummary") -> None:
         ("Slide", "Status", "Diagnosis", "Confidence", "Fields", "Reason"),
         ((n.id, n.status, n.primary_diagnosis, n.confidence, n.fields_viewed, n.reason) for n in lines[:_MOST_ROWS]),
     )
-    counts = ", ".join(f"{count} {status}" for status, count in statuses.most_common())
-    say(f"{len(lines)} slide(s): {counts}. {summary.screened} screened in this run.")
-    if summary.stopped:
-        say(f"Stopped early: {summary.stopped}. Run the same command again to go on.")
-    say(f"Worklist: {summary.out}/index.html")
+    say(summary.in_words())
     if statuses["failed"] or statuses["pending"] or summary.stopped:
         raise Exit(1)
 

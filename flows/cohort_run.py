@@ -32,6 +32,14 @@ class CohortSummary:
     def statuses(self) -> Counter[str]:
         return Counter(line.status for line in self.lines)
 
+    def in_words(self) -> str:
+        counts = ", ".join(f"{count} {status}" for status, count in self.statuses.most_common())
+        stopped = f"Stopped early: {self.stopped}. Run the same command again to go on.\n" if self.stopped else ""
+        return (
+            f"{len(self.lines)} slide(s): {counts}. {self.screened} screened in this run.\n"
+            f"{stopped}Worklist: {self.out}/index.html"
+        )
+
 
 class CohortRun:
     def __init__(self, folder: ResultsFolder, screener: Screener, entries: list[Entry], run: Run) -> None:

@@ -5,13 +5,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from slideseek.configs.base import merged
-from slideseek.configs.curation import PAPER_MODELS, CurateSettings
-from slideseek.configs.errors import InputError
 from slideseek.flows.fan_out import as_task
 from slideseek.flows.image_filtering import filter_images
 from slideseek.flows.launch import deliver, embedded_flow
 from slideseek.flows.model_actors import hosted_models
+from slideseek.flows.preflight import check_curation
 from slideseek.flows.registry import localised
 from slideseek.flows.services import ray_cluster
 from slideseek.flows.tracking import tracked
@@ -19,7 +17,6 @@ from slideseek.models.identity import model_identity
 from slideseek.tasks.curation.curator import Curator
 from slideseek.tasks.curation.llm_stages import FREE_TEXT, PROMPTS, LLMStages
 from slideseek.tasks.curation.publishing import publish
-from slideseek.tasks.curation.sources import resolve_sources
 from slideseek.tasks.dataset import MANIFEST, is_whole, read_manifest
 from slideseek.tasks.files import temporary_name
 from slideseek.tasks.progress import tell
@@ -35,14 +32,10 @@ def curate(
     **settings: Any,
 ) -> dict[str, Any]:
     """Curate sources into an instruction set, and return its manifest."""
-    chosen, root = CurateSettings.load(config, **settings), Path(out).expanduser().absolute()
-    if profile not in ("tiny", "paper"):
-        raise InputError(f"there is no profile {profile}; choose paper or tiny")
-    if profile == "paper":
-        chosen = CurateSettings.checked(merged(PAPER_MODELS, chosen.model_dump(exclude_unset=True)))
+    chosen, described = check_curation(sources, config, profile, **settings)
+    root = Path(out).expanduser().absolute()
     named = {"filter": chosen.model, "synthesis": chosen.synthesis_model or chosen.model}
     models = {role: localised(chosen.resolve(name)) for role, name in named.items() if name}
-    described = resolve_sources([str(source) for source in ([sources] if isinstance(sources, str | Path) else sources)])
     with locked_output(root) as state, tracked("curate", chosen) as run:
         curator = as_task("load", lambda: Curator(described, chosen, root, state))
         as_task("readable", curator.reject_unreadable)

@@ -1,6 +1,5 @@
 """The evaluation flow."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -10,15 +9,14 @@ from pathlib import Path
 from statistics import mean
 from typing import Any
 
-from slideseek.configs.errors import InputError
 from slideseek.configs.evaluation import EvaluateSettings
 from slideseek.configs.models import ModelSettings, ModelUse
 from slideseek.configs.screening import ScreenSettings
-from slideseek.data_catalog.benchmark_entries import baselines
 from slideseek.flows.fan_out import as_task, side_by_side
 from slideseek.flows.launch import deliver, embedded_flow
 from slideseek.flows.model_actors import hosted_models
 from slideseek.flows.model_scores import remember_evaluation
+from slideseek.flows.preflight import check_evaluation
 from slideseek.flows.registry import localised
 from slideseek.flows.scoring import score_predictions
 from slideseek.flows.screening import screen_cohort
@@ -26,14 +24,15 @@ from slideseek.flows.services import ray_cluster
 from slideseek.flows.tracking import tracked
 from slideseek.tasks.cohort import safe_name
 from slideseek.tasks.evaluation.asking import Showing, ask_item, prediction_for
-from slideseek.tasks.evaluation.benchmarks import Benchmark, load_benchmark
+from slideseek.tasks.evaluation.benchmarks import Benchmark
 from slideseek.tasks.evaluation.metrics import Metric
+from slideseek.tasks.evaluation.model_names import named_models, plain_name
 from slideseek.tasks.evaluation.paper_tables import cell_text
 from slideseek.tasks.evaluation.predictions import Prediction, read_predictions, write_predictions
 from slideseek.tasks.evaluation.report import Scores
 from slideseek.tasks.evaluation.statistics import wilson
 from slideseek.tasks.evaluation.walks import POWERS, outcome_of
-from slideseek.tasks.progress import Progress
+from slideseek.tasks.progress import Progress, tell
 from slideseek.tasks.reports.folder import ResultsFolder, locked_output
 
 _Answers = Iterator[tuple[str, list[Prediction]]]  # what to add to the model's name, and the predictions
@@ -48,20 +47,12 @@ def evaluate(
     **settings: Any,
 ) -> Scores:
     """Run models on benchmarks and score them. A rerun makes only the calls that have no reply yet."""
-    settings |= {"model": [settings["model"]]} if isinstance(settings.get("model"), str) else {}
-    chosen, root = EvaluateSettings.load(config, **settings), Path(out).expanduser().absolute()
-    models = _named_models(chosen)
-    names = [benchmarks] if isinstance(benchmarks, str | Path) else benchmarks
-    loaded = [
-        load_benchmark(str(name), Path(data).expanduser() if data else None, chosen.limit, chosen.seed)
-        for name in names
-    ]
-    if len({benchmark.name for benchmark in loaded}) < len(loaded):
-        raise InputError("two benchmarks have the same name")
-    if any(item.kind == "caption" for benchmark in loaded for item in benchmark.items):
-        from slideseek.tasks.evaluation.meteor import meteor_scorer
-
-        meteor_scorer(chosen.wordnet)  # a missing WordNet must not wait until every call is paid for
+    chosen, loaded = check_evaluation(benchmarks, data, config, **settings)
+    models = {name: localised(model) for name, model in named_models(chosen).items()}
+    for benchmark in loaded:
+        if benchmark.missing:
+            tell(f"{benchmark.name}: {benchmark.missing} are left out, because their files are missing")
+    root = Path(out).expanduser().absolute()
     with locked_output(root) as state, tracked("evaluate", chosen) as run, ray_cluster():
         predictions: dict[str, list[Prediction]] = defaultdict(list)
         for name, model in models.items():
@@ -85,33 +76,6 @@ def _save(file: Path, fresh: list[Prediction]) -> None:
     replaced = {prediction.benchmark for prediction in fresh}
     earlier = read_predictions(file) if file.exists() else []
     write_predictions(file, [prediction for prediction in earlier if prediction.benchmark not in replaced] + fresh)
-
-
-def _named_models(settings: EvaluateSettings) -> dict[str, ModelSettings]:
-    if not settings.model:
-        raise InputError("give at least one --model")
-    named: dict[str, ModelSettings] = {}
-    for given in dict.fromkeys(settings.model):
-        baseline = None if given in settings.models else baselines().get(given.lower())
-        if baseline and not baseline.id:
-            raise InputError(
-                f"{baseline.title} needs {baseline.needs}. Give it as NAME@BASE_URL, or in the config file"
-            )
-        model = settings.resolve(baseline.id if baseline and baseline.id else given)
-        parts = Path(model.name).parts
-        name = (
-            given
-            if given in settings.models or baseline
-            else _plain_name(
-                "-".join(parts[-2:] if parts[-1] in ("model", "latest") or parts[-1].isdigit() else parts[-1:])
-            )
-        )
-        named[name if name not in named else f"{name}-{len(named) + 1}"] = localised(model)
-    return named
-
-
-def _plain_name(name: str) -> str:
-    return re.sub(r"[^\w.+-]+", "-", name.partition("@http")[0]).strip("-.") or "model"
 
 
 def _directly(
@@ -169,7 +133,7 @@ def _through_slideseek(
             agents = {
                 role: agent for role, agent in zip(("supervisor", "explorer"), pair, strict=True) if agent != "builtin"
             }
-            described = " and ".join(f"{role} {_plain_name(agent)}" for role, agent in agents.items())
+            described = " and ".join(f"{role} {plain_name(agent)}" for role, agent in agents.items())
             condition, found = screened(benchmark, f"SlideSeek with {described}" if agents else "SlideSeek", **agents)
             viewed = viewed or [sum(prediction.walk.get(power, 0) for power in POWERS) for prediction in found]
             yield condition, found

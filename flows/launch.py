@@ -2,10 +2,13 @@
 
 from collections.abc import Callable
 from contextvars import ContextVar
+from datetime import datetime
 from typing import Any, ParamSpec, TypeVar
 
 import httpx
-from prefect import Flow
+from prefect import Flow, State
+from prefect.client.schemas.objects import FlowRun
+from prefect.context import FlowRunContext
 from prefect.exceptions import PrefectException
 
 from slideseek.configs.errors import InputError, SlideSeekError
@@ -59,4 +62,21 @@ class EmbeddedFlow(Flow[Parameters, Outcome]):
 
 def embedded_flow(function: Callable[Parameters, Outcome]) -> Flow[Parameters, Outcome]:
     # Settings are validated by the flow itself, which gives clearer messages than Prefect does.
-    return EmbeddedFlow(function, validate_parameters=False, persist_result=False, cache_result_in_memory=True)
+    flow = EmbeddedFlow(function, validate_parameters=False, persist_result=False, cache_result_in_memory=True)
+    for register in (flow.on_running, flow.on_completion, flow.on_failure, flow.on_crashed):
+        register(_log_if_scheduled)
+    return flow
+
+
+def is_scheduled() -> bool:
+    """`prefect.runtime` would ask the server, which may have gone."""
+    context = FlowRunContext.get()
+    return bool(context and context.flow_run and context.flow_run.deployment_id)
+
+
+def _log_if_scheduled(flow: Flow[Any, Any], flow_run: FlowRun, state: State[Any]) -> None:
+    """No command prints a scheduled run's outcome, and the embedded server has no pages to show it."""
+    if flow_run.deployment_id:
+        why = (state.message or "").removeprefix("Flow run encountered an exception: ")
+        when = f"{datetime.now():%Y-%m-%d %H:%M}"
+        tell(f"{when} {flow.name}: {state.type.value.lower()}{f'. {why}' if why else ''}")

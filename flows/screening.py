@@ -11,11 +11,11 @@ from slideseek.configs.errors import InputError
 from slideseek.configs.screening import ScreenSettings
 from slideseek.flows.cohort_run import CohortRun, CohortSummary
 from slideseek.flows.fan_out import as_task, side_by_side
-from slideseek.flows.launch import deliver, embedded_flow
+from slideseek.flows.launch import deliver, embedded_flow, is_scheduled
 from slideseek.flows.model_actors import Models, hosted_models
 from slideseek.flows.model_scores import latest_evaluation
 from slideseek.flows.places import Places
-from slideseek.flows.registry import localised
+from slideseek.flows.roles import resolved_roles
 from slideseek.flows.screen_request import ScreenRequest
 from slideseek.flows.services import ray_cluster
 from slideseek.flows.tracking import Run, tracked
@@ -25,7 +25,7 @@ from slideseek.tasks.cohort import Entry
 from slideseek.tasks.files import write_atomically
 from slideseek.tasks.object_storage import is_url
 from slideseek.tasks.plans import Plan, SlidePlan, plan_slide
-from slideseek.tasks.progress import Progress
+from slideseek.tasks.progress import Progress, tell
 from slideseek.tasks.reports.folder import ResultsFolder
 from slideseek.tasks.reports.remote_folder import RemoteResultsFolder
 from slideseek.tasks.screening import Job, Screener
@@ -54,6 +54,8 @@ def screen(
         with folder.locked() as state, tracked("plan", request.settings) as run:
             return deliver(_plan(screener, request.entries, folder, state, run))
     summary = screen_cohort(request.entries, folder, request.settings, request.saved_plan, drop, continue_review)
+    if is_scheduled():  # a command prints this itself
+        tell(summary.in_words())
     return deliver(summary, _failure(summary, request.settings.failures_allowed))
 
 
@@ -83,7 +85,7 @@ def screen_cohort(
 
 
 def _screener(settings: ScreenSettings) -> Screener:
-    screener = Screener(settings, {role: localised(model) for role, model in settings.roles().items()})
+    screener = Screener(settings, resolved_roles(settings))
     screener.evaluation = latest_evaluation(screener.roles["model"]) if screener.roles else None
     return screener
 

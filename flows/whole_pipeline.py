@@ -5,16 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from slideseek.configs.curation import CurateSettings
-from slideseek.configs.errors import InputError
-from slideseek.configs.evaluation import EvaluateSettings
 from slideseek.configs.pipeline import PipelineSettings
-from slideseek.configs.screening import ScreenSettings
-from slideseek.configs.training import TrainSettings
 from slideseek.flows.cohort_run import CohortSummary
 from slideseek.flows.curation import curate
 from slideseek.flows.evaluation import evaluate
 from slideseek.flows.launch import FailedItemsError, deliver, embedded_flow
+from slideseek.flows.preflight import check_pipeline
 from slideseek.flows.screening import screen
 from slideseek.flows.services import ray_cluster
 from slideseek.flows.tracking import tracked
@@ -35,9 +31,8 @@ class PipelineSummary:
 def pipeline(config: str | Path, out: str | Path) -> PipelineSummary:
     """Paths in the config file are relative to it. Each stage skips whatever is up to date."""
     file, root = Path(config).expanduser().absolute(), Path(out).expanduser().absolute()
-    settings = PipelineSettings.load(file)
+    settings = check_pipeline(file)
     stages: dict[str, Any] = settings.model_dump()
-    _check(stages)
     with contextlib.chdir(file.parent), tracked("pipeline", settings) as run, ray_cluster():
         tell("Stage 1 of 4: curation")
         dataset = curate(out=root / "dataset", **stages["curate"])
@@ -62,20 +57,6 @@ def pipeline(config: str | Path, out: str | Path) -> PipelineSummary:
         run.artifact(root / "screening" / "cohort.csv")
         run.tag("reports", str(root / "screening" / "index.html"))
         return deliver(summary, failure)
-
-
-def _check(stages: dict[str, Any]) -> None:
-    """A slip in the last stage's settings must not wait for the training to end."""
-
-    def settings_of(stage: str, needed: str | None, *arguments: str) -> dict[str, Any]:
-        if needed and not stages[stage].get(needed):
-            raise InputError(f"the pipeline's {stage} needs {needed}")
-        return {name: value for name, value in stages[stage].items() if name not in (needed, *arguments)}
-
-    CurateSettings.checked(settings_of("curate", "sources", "profile"))
-    TrainSettings.from_profile(stages["train"].get("profile", "tiny"), **settings_of("train", None, "profile"))
-    EvaluateSettings.checked(settings_of("evaluate", "benchmarks", "data"))
-    ScreenSettings.checked(settings_of("screen", "inputs") | {"model": "trained"})
 
 
 def _refusal(scores: Scores, settings: PipelineSettings) -> str | None:

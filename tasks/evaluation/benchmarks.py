@@ -10,7 +10,6 @@ from slideseek.data_catalog.benchmark_entries import Item, benchmark_catalog
 from slideseek.data_catalog.benchmark_loaders import LOADERS
 from slideseek.data_catalog.image_folders import table_in
 from slideseek.tasks.cohort import Entry, read_cohort
-from slideseek.tasks.progress import tell
 
 _BY_COLUMNS = {
     "ddxbench-slides": ["slide", "diagnosis"],
@@ -26,6 +25,7 @@ class Benchmark:
     items: list[Item]
     ask_directly: bool = True  # show the model each item's images, or its slide's annotated fields
     slides: list[Entry] = field(default_factory=list)  # for SlideSeek
+    missing: str = ""  # how many items have no files
 
 
 def load_benchmark(argument: str, data: Path | None, limit: int | None, seed: int) -> Benchmark:
@@ -34,7 +34,8 @@ def load_benchmark(argument: str, data: Path | None, limit: int | None, seed: in
     if is_named:
         name = kind = argument.lower()
         if data is None or not data.exists():
-            raise InputError(f"{name} needs its data's place in --data. {catalog[name].where}")
+            problem = f"{data} does not exist" if data else f"{name} needs its data's place in --data"
+            raise InputError(f"{problem}. {catalog[name].where}")
         root = next(
             (
                 p
@@ -65,11 +66,7 @@ def load_benchmark(argument: str, data: Path | None, limit: int | None, seed: in
     present = [item for item in items if all(path.exists() for path in (*item.images, *filter(None, [item.slide])))]
     if not present:
         raise InputError(f"{root} has none of the images or slides of {name}. {entry.where}")
-    if len(present) < len(items):
-        tell(
-            f"{name}: {len(items) - len(present):,} of {len(items):,} items are left out, "
-            f"because their files are missing"
-        )
+    missing = f"{len(items) - len(present):,} of {len(items):,} items" if len(present) < len(items) else ""
     if (twice := Counter(item.id for item in present).most_common(1)[0])[1] > 1:
         raise InputError(f"{name} has the id {twice[0]} more than once")
     chosen = random.Random(seed).sample(present, min(limit, len(present))) if limit else present
@@ -79,7 +76,7 @@ def load_benchmark(argument: str, data: Path | None, limit: int | None, seed: in
             "ddxbench takes its 10 fields from the annotations column; for whole slides use ddxbench-slides"
         )
     screened = [] if name == "ddxbench" else [slide for slide in slides if slide.id in ids]
-    return Benchmark(name, chosen, annotated and name != "ddxbench-slides", screened)
+    return Benchmark(name, chosen, annotated and name != "ddxbench-slides", screened, missing)
 
 
 def _slide_item(entry: Entry) -> Item:

@@ -7,7 +7,7 @@ import signal
 import socket
 import subprocess
 import sys
-import time
+import threading
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -220,21 +220,24 @@ def test_real_servers_and_s3_and_then_the_servers_go_away(command, server, slide
 def test_a_schedule_runs_the_deployment(command, tmp_path):
     with (tmp_path / "config.yaml").open("a") as config:
         config.write("\nsettle_s: 0")
-    served = Command("schedule", "--cron", "0 22 * * *", "--now", *command())
-
-    def done():
-        assert served.process.poll() is None, served.process.stdout.read()
-        time.sleep(0.5)
-        return (tmp_path / "out/cohort.csv").exists() and {
-            row["status"] for row in read_csv(tmp_path / "out/cohort.csv")
-        } == {"ok"}
-
+    served, log = Command("schedule", "--cron", "0 22 * * *", "--now", *command()), []
+    reader = threading.Thread(target=lambda: [log.append(line) for line in served.process.stdout], daemon=True)
+    reader.start()
     try:
-        wait_until(done, 180)
+        wait_until(lambda: not reader.is_alive() or any("screen: completed" in line for line in log), 180)
     finally:
         with suppress(ProcessLookupError):
             os.killpg(served.process.pid, signal.SIGINT)
-    assert "Serving screen/nightly at '0 22 * * *'" in served.finish(status=None)
+    reader.join(60)
+    served.finish(status=None)
+    assert {row["status"] for row in read_csv(tmp_path / "out/cohort.csv")} == {"ok"}
+    for words in ("Serving screen/nightly at '0 22 * * *'", "screen: running", "Worklist: ", "screen: completed"):
+        assert words in "".join(log)
+
+
+@pytest.mark.parametrize("words", [("curate", "typo"), ("evaluate", "pathmmu", "--data", "typo", "--model", "m")])
+def test_a_schedule_refuses_a_slip_at_once(words, tmp_path):
+    assert "typo does not exist" in slideseek("schedule", *words, "--out", tmp_path, status=2)
 
 
 def test_doctor_says_how_to_mend_a_problem(server):

@@ -34,6 +34,10 @@ def test_stages_share_one_run_skip_when_done_and_a_weak_model_is_not_promoted(tm
 
     with pytest.raises(InputError, match="max_feilds"):
         run(screen={"inputs": ["a.tiff"], "max_feilds": 2})
+    for slip in ({"screen": {"inputs": ["typo"]}}, {"evaluate": {"benchmarks": ["typo"]}}):
+        with pytest.raises(InputError, match="typo"):
+            run(**slip)
+    assert not (tmp_path / "out").exists()
     with pytest.raises(FailedItemsError, match="not promoted"):
         run()
     assert not (tmp_path / "out/screening").exists()
