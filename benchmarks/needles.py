@@ -37,9 +37,7 @@ def main() -> None:
         "curate": {"sources": [f"{name}.yaml" for name in sources], "validation_share": 0},
         "evaluate": {"benchmarks": [str(measuring.needle_slides(count, seed))], **evaluation},
         "promote": {"metric": "top1", "at_least": 0},
-        "screen": {
-            "inputs": [str(slides / "duodenum-tubular-adenoma_HE.tiff"), str(slides / "cmu-1-small-region.svs")]
-        },
+        "screen": {"inputs": [str(slides)]},  # real slides, all out of the model's depth
     }
     (out / "pipeline.yaml").write_text(yaml.safe_dump(config))
     measure("pipeline", out / "pipeline.yaml", "--out", out)
