@@ -63,7 +63,7 @@ def _serve(descriptor: int, scheduler: bool) -> None:
         os._exit(1)
 
     threading.Thread(target=watch_parent, daemon=True).start()
-    gc.disable()  # start-up makes a million objects that last, and scanning them takes a fifth of its time
+    gc.disable()  # what start-up makes lasts, so scanning it only delays the first request
     import uvicorn
     from prefect.server.api.server import create_app
 

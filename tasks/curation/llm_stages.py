@@ -40,7 +40,7 @@ class LLMStages:
 
     def judge(self, text: str) -> str:
         """Return good, brief or unrelated; anything else is a reply that could not be read."""
-        choices = () if self.models["filter"].base_url else ("good", *_REASONS)
+        choices = ("good", *_REASONS) if self.models["filter"].gives_likelihoods else ()
         request = Request((user(PROMPTS.render("text_filter", text=text[:_LONGEST_SHOWN])),), choices=choices)
         return without_thinking(self.call("filter", request, "").text).strip("*. \n\"'").lower()
 

@@ -64,9 +64,9 @@ def _scanned_area(page: tifffile.TiffPage) -> Box | None:
     """The box around the tiles that are present, which is what OpenSlide tells QuPath."""
     if all(page.databytecounts) or not any(page.databytecounts):
         return None
-    present = np.flatnonzero(page.databytecounts) % math.prod(grid := page.chunked[page.planarconfig == 2 :][:2])
-    rows, columns = np.unravel_index(present, grid)
     width, height = page.tilewidth, page.tilelength
+    planes = np.reshape(page.databytecounts, (-1, -(-page.imagelength // height), -(-page.imagewidth // width)))
+    _, rows, columns = planes.nonzero()
     return Box.from_edges(
         columns.min() * width, rows.min() * height, (columns.max() + 1) * width, (rows.max() + 1) * height
     )
